@@ -1,0 +1,26 @@
+# uv is taken from PATH, or installed into .tools on first use.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+
+.PHONY: demo test test-slow lint bench
+
+demo: $(UV)
+	@$(UV) run lakecrawl demo
+
+test: $(UV)
+	$(UV) run pytest
+
+test-slow: $(UV)
+	$(UV) run pytest -m slow
+
+lint: $(UV)
+	$(UV) run ruff check .
+	$(UV) run ruff format --check .
+	$(UV) run mypy
+	$(UV) run lint-imports --no-cache
+
+bench: $(UV)
+	$(UV) run --group bench python -m bench.crawl
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,3 @@
+from lakecrawl.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Polite fetching: queues, robots.txt, redirects and HTTP clients. Nothing here needs Spark."""

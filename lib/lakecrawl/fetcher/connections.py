@@ -1,0 +1,105 @@
+"""urllib3 connections that check each address before they connect, and that another thread can cut."""
+
+import http.client
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from lakecrawl.urls.addresses import AddressGuard
+
+MAX_HEADERS = 1000
+
+
+class Unreachable(Exception):
+    """Not an OSError, so that urllib3 and requests let it through unchanged."""
+
+    def __init__(self, reason: str, detail: object) -> None:
+        self.reason, self.detail = reason, str(detail)
+
+
+@dataclass(eq=False)
+class Transfer:
+    deadline: float
+    guard: AddressGuard
+    sock: socket.socket | None = None
+    was_cut: bool = False
+
+    def cut(self) -> None:
+        self.was_cut = True
+        if self.sock:
+            with suppress(OSError):
+                socket.socket.shutdown(self.sock, socket.SHUT_RDWR)  # beneath TLS, which is not thread-safe
+
+    def watch(self, sock: socket.socket) -> None:
+        self.sock = sock
+        if self.was_cut:
+            self.cut()
+
+
+current = threading.local()
+
+
+def look_up(host: str, port: int) -> list[Any]:
+    try:
+        # As bytes, because Python's idna codec rejects names that DNS serves.
+        return socket.getaddrinfo(host.strip("[]").encode(), port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise Unreachable("dns_failed", error) from None
+
+
+def allowed_addresses(host: str, port: int, guard: AddressGuard) -> list[Any]:
+    found = look_up(host, port)
+    name = f"[{host.strip('[]')}]" if ":" in host else host
+    if allowed := [entry for entry in found if guard.allows(name, entry[4][0])]:
+        return allowed
+    raise Unreachable("private_address", f"{found[0][4][0]} is private: list {name} in fetch.private_hosts to allow it")
+
+
+class _Response(http.client.HTTPResponse):
+    def _read_status(self) -> tuple[str, int, str]:
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        # http.client passes over only 100, and would take Early Hints for the answer.
+        return version, 100 if 102 <= status < 200 else status, reason
+
+
+class GuardedConnection(HTTPConnection):
+    response_class = _Response
+
+    def _new_conn(self) -> socket.socket:
+        transfer: Transfer = current.transfer
+        host, port = self._dns_host, self.port
+        addresses = look_up(host, port) if self.proxy else allowed_addresses(host, port, transfer.guard)
+        failure: OSError | None = None
+        for tried, (family, kind, protocol, _, address) in enumerate(addresses):
+            left_s = max(transfer.deadline - time.monotonic(), 0.001)
+            sock = None
+            try:
+                sock = socket.socket(family, kind, protocol)
+                sock.settimeout(left_s / min(len(addresses) - tried, 4))  # a silent address leaves time for the next
+                transfer.watch(sock)
+                sock.connect(address)
+                sock.settimeout(left_s)
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                return sock
+            except OSError as error:
+                failure = error
+                if sock:
+                    sock.close()
+        reason = "proxy_failed" if self.proxy else "timeout" if isinstance(failure, TimeoutError) else "connect_failed"
+        raise Unreachable(reason, failure)
+
+    def getresponse(self) -> Any:
+        current.transfer.watch(self.sock)
+        return super().getresponse()
+
+
+class GuardedTlsConnection(GuardedConnection, HTTPSConnection):
+    pass
+
+
+http.client._MAXHEADERS = MAX_HEADERS  # type: ignore[attr-defined]

@@ -1,0 +1,80 @@
+"""What passes between the engine and an HTTP client. A client only moves bytes."""
+
+import ssl
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from requests.certs import where as public_authorities
+
+from lakecrawl.urls.addresses import AddressGuard
+
+ACCEPT_ENCODING = "gzip, deflate, br, zstd"
+
+_FIRST_WINS = frozenset(["location", "etag", "last-modified", "retry-after", "content-length", "refresh"])
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    url: str
+    headers: dict[str, str]
+    max_bytes: int
+    prepare_session: Callable[[Any], object] | None = None
+    # Given the headers of a success, says why the body is not wanted.
+    refuse: Callable[[dict[str, str]], str | None] | None = None
+
+
+@dataclass(slots=True)
+class Response:
+    request: Request
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    cookies: list[str] = field(default_factory=list)
+    body: bytes = b""
+    truncated: bool = False
+    # timeout, dns_failed, connect_failed, tls_failed, connection_lost, bad_response, proxy_failed or private_address
+    error: str | None = None
+    detail: str | None = None
+    refused: str | None = None
+    duration_s: float = 0.0
+
+    def set_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Names are lower-cased and repeats joined by a newline. Cookies are kept apart, never to be stored."""
+        headers = self.headers
+        for name, value in pairs:
+            name, value = name.strip().lower(), value.replace("\r\n", "").replace("\n", "").strip(" \t")
+            if name in ("set-cookie", "set-cookie2"):
+                self.cookies.append(value)
+            elif name not in headers or name == "content-type":
+                headers[name] = value
+            elif name not in _FIRST_WINS and value != headers[name]:
+                headers[name] += ("," if name == "content-encoding" else "\n") + value
+
+
+@dataclass(frozen=True)
+class Network:
+    """How a client may reach the web."""
+
+    guard: AddressGuard
+    timeout_s: float
+    extra_authorities: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+
+    def tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=public_authorities())
+        context.load_default_certs()
+        if self.extra_authorities:
+            context.load_verify_locations(cadata=self.extra_authorities)
+        return context
+
+
+Deliver = Callable[[Response | Exception], None]
+
+
+class Client(Protocol):
+    """Built from a `Network` and a `Deliver`, which it calls from its own threads, once for each request."""
+
+    def start(self, request: Request) -> None: ...
+
+    def close(self) -> None:
+        """Drop every connection, whether or not a request is in flight."""

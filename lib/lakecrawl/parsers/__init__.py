@@ -1,0 +1,1 @@
+"""Bytes in, text and links out. Nothing here needs Spark or the network."""

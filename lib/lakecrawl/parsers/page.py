@@ -1,0 +1,173 @@
+"""Parse one response, whatever it holds."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from turbohtml.detect import detect
+from xxhash import xxh32_intdigest
+
+from lakecrawl.datum import Datum
+from lakecrawl.parsers import bodies, html, outlinks, sitemaps
+from lakecrawl.parsers.html import Document
+from lakecrawl.parsers.outlinks import Outlinks
+from lakecrawl.parsers.signatures import signature
+from lakecrawl.parsers.trees import build_tree
+from lakecrawl.urls import traps
+from lakecrawl.urls.hosts import origin_of
+from lakecrawl.urls.normalise import from_header, normalise
+from lakecrawl.urls.policy import LinkPolicy, is_listed_by_seed
+
+MAX_SITEMAP_NESTING = 5
+
+_CANONICAL_HEADER = re.compile(r"<([^>]*)>[^,]*;\s*rel=\"?canonical\b", re.I)
+_DIRECTIVES_WITH_VALUE = ("unavailable_after", "max-snippet", "max-image-preview", "max-video-preview")
+
+
+@dataclass(slots=True)
+class Payload:
+    datum: Datum
+    headers: dict[str, str]
+    body: bytes
+    truncated: bool = False
+
+
+@dataclass(slots=True)
+class Page:
+    url: str
+    signature: str
+    media_type: str | None = None
+    document: Document = field(default_factory=Document)
+    error: str | None = None
+    truncated: bool = False
+    is_sitemap: bool = False
+    robots: list[str] = field(default_factory=list)
+    canonical: str | None = None
+    outlinks: Outlinks = field(default_factory=Outlinks)
+    # Targets that inherit more than depth and path: refreshes and nested sitemaps.
+    special: dict[str, Datum] = field(default_factory=dict)
+    modified_at: dict[str, datetime] = field(default_factory=dict)
+    pattern_hops: dict[str, int] = field(default_factory=dict)
+    other_links: int | None = None
+    # What the page shows, for telling URL variants apart.
+    fingerprint: int | None = None
+
+
+def failed_page(payload: Payload, error: str) -> Page:
+    url = payload.datum.url
+    return Page(url, signature("body", url, payload.body, ""), error=error[:300], truncated=payload.truncated)
+
+
+def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
+    datum, headers, settings = payload.datum, payload.headers, policy.settings
+    policy.adopt_root(datum)
+    declared, charset = bodies.split_content_type(headers.get("content-type"))
+    max_bytes = max(settings.fetch.max_bytes, sitemaps.MAX_BYTES if datum.is_sitemap else 0)
+    try:
+        body, cut = bodies.decode_body(payload.body, headers.get("content-encoding"), max_bytes)
+        media_type = bodies.sniff(body, declared)
+        listing = _listing(datum, body, media_type, charset)
+    except bodies.UndecodableBody as error:
+        return failed_page(payload, f"undecodable_body: {error}")
+    page = Page(datum.url, "", media_type, truncated=payload.truncated or cut)
+    if listing is not None:
+        _add_entries(page, listing, datum, policy)
+    else:
+        if media_type == bodies.HTML:
+            root, encoding = build_tree(body, charset, settings.parse.parser)
+            rules = settings.parse
+            page.document = html.extract(root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms)
+            page.document.encoding = encoding
+        else:
+            page.error = "unsupported_type"
+        _add_links(page, payload, policy)
+    page.signature = signature(settings.parse.signature, datum.url, body, page.document.text)
+    if traps.may_be_variant(datum.url) and page.document.text:
+        images = [url for url, hop in zip(page.outlinks.urls, page.outlinks.hops, strict=True) if hop == "E"]
+        shown = page.document.text + " ".join(url.partition("?")[0] for url in images)
+        page.fingerprint = xxh32_intdigest(shown.encode())
+    return page
+
+
+def decode_text(body: bytes, charset: str | None) -> str:
+    found = detect(body)
+    codec = (not found.bom and bodies.web_codec(charset)) or found.codec or "utf-8"
+    return body.decode(codec, "replace").removeprefix("\ufeff")
+
+
+def robots_directives(meta: dict[str, str], header: str, agent: str) -> list[str]:
+    """What meta robots and X-Robots-Tag say to every crawler, or to ours."""
+    agent = agent.lower()
+    directives = re.split(r"[\s,;]+", f"{meta.get('robots', '')},{meta.get(agent, '')}".lower())
+    for line in header.lower().split("\n"):
+        applies = True
+        for part in map(str.strip, line.split(",")):
+            name, colon, rest = part.partition(":")
+            if colon and name not in _DIRECTIVES_WITH_VALUE and re.fullmatch(r"[a-z_*-][\w-]*", name):
+                applies, part = name in (agent, "*"), rest
+            directives += part.split() if applies else []
+    found = set(directives) | ({"noindex", "nofollow"} if "none" in directives else set())
+    return sorted(found & {"noindex", "nofollow", "noarchive", "noai", "noimageai"})
+
+
+def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
+    datum, headers, document = payload.datum, payload.headers, page.document
+    meta = document.meta
+    page.robots = robots_directives(meta, headers.get("x-robots-tag", ""), policy.settings.agent.name)
+    base = normalise(meta["base"], datum.url) or datum.url if "base" in meta else datum.url
+    header_link = _CANONICAL_HEADER.search(headers.get("link", ""))
+    if canonical := meta.get("canonical") or (header_link and from_header(header_link[1])):
+        page.canonical = normalise(canonical, base)
+    nofollow = "nofollow" in page.robots
+    out = page.outlinks = outlinks.collect(
+        document.links, datum, base, policy, encoding=document.encoding, nofollow=nofollow
+    )
+    document.links = []
+    page.pattern_hops, page.other_links = outlinks.cut_endless_chain(out, datum, policy.settings.traps.max_pattern_hops)
+    refresh = html.refresh_target(meta.get("refresh") or from_header(headers.get("refresh", "")))
+    if refresh and (url := normalise(refresh, base)) and url != datum.url:
+        target, reason = policy.redirect(datum, url)
+        _add_special(page, target, "R", reason)
+
+
+def _add_special(page: Page, target: Datum, hop: str, reason: str | None) -> None:
+    out = page.outlinks
+    page.special[target.url] = target
+    if hop == "R" and target.url in out.urls:
+        out.skipped[out.urls.index(target.url)] = reason
+    else:
+        out.add(target.url, hop, reason)
+
+
+def _listing(datum: Datum, body: bytes, media_type: str, charset: str | None) -> list[sitemaps.Entry] | None:
+    """The entries, if this is a sitemap or feed. Plain lists of URLs count only where one is expected."""
+    expected = datum.is_sitemap or datum.is_seed
+    if media_type == "application/gzip" and expected:
+        body, _ = bodies.decode_body(body, "gzip", sitemaps.MAX_BYTES)
+        media_type = bodies.sniff(body, "")
+    if media_type == bodies.XML or (media_type == bodies.TEXT and expected):
+        text = decode_text(body, charset)
+        if media_type == bodies.XML or datum.is_sitemap or sitemaps.is_url_list(text):
+            return sitemaps.read_entries(text)
+    # A missing sitemap often answers with the home page, which is no page of ours under this URL.
+    return [] if datum.is_sitemap else None
+
+
+def _add_entries(page: Page, entries: list[sitemaps.Entry], datum: Datum, policy: LinkPolicy) -> None:
+    page.is_sitemap = True
+    origin, seen = origin_of(datum.url), {datum.url}
+    for entry in entries:
+        url, reason = policy.judge(entry.url, datum.url, origin)
+        if url is None or url in seen:
+            continue
+        seen.add(url)
+        if entry.is_sitemap:
+            target = datum.child(url, "M")
+            target.depth, target.is_sitemap, target.pattern_hops = datum.depth, True, datum.pattern_hops + 1
+            _add_special(page, target, "M", "trap_sitemap_nesting" if datum.pattern_hops >= MAX_SITEMAP_NESTING else None)
+            continue
+        if reason == "out_of_scope" and is_listed_by_seed(url, datum.hop_path + "M", datum.url):
+            reason = policy.filter_refusal(url)
+        page.outlinks.add(url, "M", reason or ("max_depth" if policy.is_too_deep(datum.depth + 1) else None))
+        if entry.modified_at:
+            page.modified_at[url] = entry.modified_at

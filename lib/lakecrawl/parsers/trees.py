@@ -1,0 +1,65 @@
+"""Build an HTML tree with either parser. Both give turbohtml nodes, so that one extractor serves."""
+
+import re
+from typing import Any
+
+import turbohtml
+from turbohtml import Element, Text
+
+from lakecrawl.parsers.bodies import web_codec
+
+MAX_DEPTH = 512  # as in browsers, deeper elements become siblings
+
+_is_name = re.compile(r"[a-z][\w:.-]*", re.I | re.ASCII).fullmatch
+
+
+def build_tree(body: bytes, charset: str | None, parser: str) -> tuple[Element, str]:
+    """The root element, and the encoding that the page was read in."""
+    document = turbohtml.parse(
+        body,
+        encoding=charset if web_codec(charset) else None,
+        detect_encoding=True,
+        positions=False,
+        allow_declarative_shadow_roots=False,
+    )
+    encoding = document.encoding or "utf-8"
+    if parser == "html5lib":
+        return _html5lib_tree(body.decode(f"whatwg-{encoding}", "replace").removeprefix("\ufeff")), encoding
+    assert document.root is not None
+    return document.root, encoding
+
+
+def _html5lib_tree(text: str) -> Element:
+    import html5lib  # slow to import, and seldom chosen
+
+    source = html5lib.parse(text, namespaceHTMLElements=False)
+    root = _copy(source)
+    pending = [(source, root, 1)]
+    while pending:
+        source, target, depth = pending.pop()
+        if depth >= MAX_DEPTH:
+            _flatten_into(target, source)
+            continue
+        if source.text:
+            target.append(Text(source.text))
+        for child in source:
+            if isinstance(child.tag, str):  # a comment's tag is a function
+                target.append(copy := _copy(child))
+                pending.append((child, copy, depth + 1))
+            if child.tail:
+                target.append(Text(child.tail))
+    return root
+
+
+def _flatten_into(target: Element, source: Any) -> None:
+    for node in source.iter():
+        if isinstance(node.tag, str):
+            target.append(copy := _copy(node))
+            copy.append(Text(node.text or ""))
+        if node.tail and node is not source:
+            target.append(Text(node.tail))
+
+
+def _copy(node: Any) -> Element:
+    tag = node.tag.rpartition("}")[2]
+    return Element(tag if _is_name(tag) else "span", {k: v for k, v in node.attrib.items() if _is_name(k)})

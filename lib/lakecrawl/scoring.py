@@ -1,0 +1,56 @@
+"""Scores decide what is fetched first. Subclass `Opic` and override any hook."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lakecrawl import plugins
+from lakecrawl.datum import Datum
+from lakecrawl.settings.schema import ScoringSettings
+from lakecrawl.urls.hosts import origin_of
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+    from lakecrawl.parsers.page import Page
+
+
+class Opic:
+    """A page shares its score among its links, once. Hooks on plain values run in tasks; the rest build SQL."""
+
+    def __init__(self, settings: ScoringSettings) -> None:
+        self.settings = settings
+
+    def injected(self, score: "Column") -> "Column":
+        """A seed's score, given the seed file's or 1."""
+        return score
+
+    def initial(self) -> float:
+        """A newly found URL's score before its links count."""
+        return 0.0
+
+    def sort_value(self, score: "Column") -> "Column":
+        """Generate takes the highest first. Any crawldb column may be used."""
+        return score
+
+    def before_parsing(self, datum: Datum) -> float:
+        """What a fetched page or redirect has to give. A refetch has already spent it."""
+        return datum.score if datum.status == "unfetched" else 0.0
+
+    def after_parsing(self, score: float, page: "Page") -> float:
+        return score
+
+    def distribute(self, score: float, url: str, targets: Sequence[str]) -> list[float]:
+        """One share for each followed link of the page at `url`."""
+        share, inside, outside = score / len(targets), self.settings.internal_factor, self.settings.external_factor
+        if inside == outside:
+            return [share * inside] * len(targets)
+        home = origin_of(url) + "/"
+        return [share * (inside if target.startswith(home) else outside) for target in targets]
+
+    def updated(self, score: "Column", link_score: "Column") -> "Column":
+        """The new score of a row that a segment fetched or linked to."""
+        return score + link_score
+
+
+def scorer_for(settings: ScoringSettings) -> Opic:
+    return plugins.load(settings.scorer or Opic)(settings)

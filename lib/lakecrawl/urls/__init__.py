@@ -1,0 +1,1 @@
+"""URL rules: values in, values out."""
