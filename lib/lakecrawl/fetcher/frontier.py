@@ -102,6 +102,9 @@ class Frontier:
         if not datum.is_sitemap:
             self._spend(datum, site, -1)
 
+    def waiting(self) -> int:
+        return sum(queue.size for queue in self.queues.values())
+
     def leftovers(self) -> Iterator[tuple[HostQueue, Item]]:
         for queue in self.queues.values():
             for item in queue.drain():

@@ -34,6 +34,7 @@ class HostQueue:
 
     key: str
     opens_at: float = 0.0
+    size: int = 0
     in_flight: int = 0
     connections: int = 1
     troubles: int = 0
@@ -44,6 +45,7 @@ class HostQueue:
 
     def push(self, item: Item) -> None:
         """Pushing a waiting item again moves it up."""
+        self.size += not item.waiting
         item.waiting = True
         heapq.heappush(self._heap, (-item.priority, next(_arrival), item))
 
@@ -59,6 +61,7 @@ class HostQueue:
         item = self.peek()
         assert item
         item.waiting = False
+        self.size -= 1
         return item
 
     def drain(self) -> Iterator[Item]:

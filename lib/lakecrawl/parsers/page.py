@@ -164,7 +164,9 @@ def _add_entries(page: Page, entries: list[sitemaps.Entry], datum: Datum, policy
         if entry.is_sitemap:
             target = datum.child(url, "M")
             target.depth, target.is_sitemap, target.pattern_hops = datum.depth, True, datum.pattern_hops + 1
-            _add_special(page, target, "M", "trap_sitemap_nesting" if datum.pattern_hops >= MAX_SITEMAP_NESTING else None)
+            _add_special(
+                page, target, "M", "trap_sitemap_nesting" if datum.pattern_hops >= MAX_SITEMAP_NESTING else None
+            )
             continue
         if reason == "out_of_scope" and is_listed_by_seed(url, datum.hop_path + "M", datum.url):
             reason = policy.filter_refusal(url)

@@ -11,6 +11,7 @@ class Scope:
     def __init__(self, mode: str, roots: list[str], *, seed_count: int) -> None:
         self.mode = mode
         self.seed_count = seed_count
+        self.moves = 0
         self._roots = set(roots)
         self._keys = Counter(map(self._key, self._roots))
 
@@ -42,6 +43,7 @@ class Scope:
         replaces = seed in self._roots and root.split("/", 3)[3] == seed.split("/", 3)[3] + "/"
         if root in self._roots and not replaces:
             return False
+        self.moves += 1
         if replaces:
             self._roots.remove(seed)
             self._keys -= Counter([self._key(seed)])

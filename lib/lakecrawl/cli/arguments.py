@@ -1,0 +1,82 @@
+"""Every command and its options. Nothing here loads Spark."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+import lakecrawl
+from lakecrawl.errors import CrawlError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CrawlError(message, fix=f"see {self.prog} --help")
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smhd]?)", text.strip().lower())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text} is not a time such as 90, 90s, 10m or 2h")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86_400}.get(found[2], 1)
+
+
+def _days(text: str) -> float:
+    if not re.fullmatch(r"-?\d{1,5}(?:\.\d+)?", text):
+        raise argparse.ArgumentTypeError(f"{text} is not a number of days below 100,000")
+    return float(text)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="lakecrawl",
+        description="A web crawler whose state is Delta tables and whose phases are Spark jobs.",
+        epilog="Start with: lakecrawl crawl https://example.org/ --limit 20",
+    )
+    parser.add_argument("--version", action="version", version=f"lakecrawl {lakecrawl.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, purpose: str, *, segment: str | None = None, store: str = "./crawl") -> Any:
+        sub = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
+        group = sub.add_argument_group("for every command")
+        group.add_argument("--store", default=store, help=f"a path, a URI or catalog:NAME.SCHEMA (default {store})")
+        group.add_argument("--conf", metavar="FILE", help="a TOML file of settings")
+        group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting")
+        group.add_argument("--unset", action="append", default=[], metavar="KEY", help="forget a remembered setting")
+        group.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        if segment:
+            sub.add_argument("--segment", metavar="NAME", help=segment)
+        return sub.add_argument
+
+    waiting = "its name or key (default: the oldest that is waiting)"
+    add_days = {"type": _days, "default": 0, "metavar": "DAYS", "help": "take what would be due this much later"}
+
+    option = command("crawl", "inject seeds, then run rounds until nothing is due")
+    option("seeds", nargs="*", metavar="SEED", help="URLs and seed files; with none, the crawl goes on")
+    option("--rounds", type=int, metavar="N", help="stop after this many rounds")
+    option("--limit", type=int, metavar="N", help="stop after this many pages")
+    option("--time-limit", type=_seconds, dest="time_limit_s", metavar="TIME", help="stop fetching after 90s, 10m, 2h")
+    option("--refresh", action="store_true", help="check every known URL now")
+    option("--add-days", **add_days)
+
+    command("demo", "crawl a small bundled site on this machine", store="./demo-crawl")
+
+    option = command("inject", "add seeds to the crawldb")
+    option("seeds", nargs="+", metavar="SEED", help="URLs, seed files and folders of them")
+    option("--update", action="store_true", help="give known URLs the seeds' metadata, score and interval")
+    option("--overwrite", action="store_true", help="replace known URLs' rows")
+
+    option = command("generate", "list the best due URLs as a new segment", segment="a key that names this round")
+    option("--top-n", type=int, metavar="N", help="URLs in the segment (default: generate.top_n)")
+    option("--num-fetchers", type=int, metavar="N", help="fetch lists (default: one for each core)")
+    option("--no-filter", action="store_false", dest="filtered", help="also take URLs that changed rules keep back")
+    option("--add-days", **add_days)
+
+    command("fetch", "fetch a segment", segment=waiting)
+    command("parse", "parse a fetched segment", segment=waiting)
+
+    option = command("updatedb", "apply a parsed segment to the crawldb", segment=waiting)
+    option("--no-additions", action="store_false", dest="additions", help="add no new URLs")
+
+    option = command("dedup", "mark duplicate pages")
+    option("--group", choices=["none", "host", "domain"], default="none", help="compare only within a host or domain")
+    return parser

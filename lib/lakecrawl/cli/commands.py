@@ -1,0 +1,57 @@
+"""What each command calls, and what it suggests next."""
+
+import argparse
+import shlex
+from importlib.util import find_spec
+from typing import Any
+
+import lakecrawl
+from lakecrawl.display import Display
+from lakecrawl.errors import CrawlError
+from lakecrawl.progress import Result
+from lakecrawl.settings import layers
+from lakecrawl.settings.checks import key_text
+from lakecrawl.store.ledger import State
+
+_NEXT_PHASE: dict[str, str] = {State.GENERATED: "fetch", State.FETCHING: "fetch", State.FETCHED: "parse"}
+
+
+def run(args: argparse.Namespace) -> Result:
+    options = dict(vars(args))
+    command, store, conf, unset, _ = (options.pop(name) for name in ("command", "store", "conf", "unset", "json"))
+    settings = {key_text(key): value for key, value in layers.from_assignments(options.pop("set")).items()}
+    if find_spec("pyspark") is None:
+        raise CrawlError("Spark is not installed", fix='pip install "lakecrawl[spark]"')
+    display = Display()
+    crawl = lakecrawl.Crawl(store, settings=settings, conf=conf, unset=unset, progress=display)
+    if command == "demo":
+        from lakecrawl.cli import demo
+
+        return demo.run(store, settings, display)
+    result = _call(crawl, command, options)
+    display.note(f"Saved to {store}. {_next_step(crawl, result)}".strip())
+    return result
+
+
+def _call(crawl: "lakecrawl.Crawl", command: str, options: dict[str, Any]) -> Result:
+    if command == "crawl":
+        return crawl.run(options.pop("seeds") or None, **options)
+    if command == "inject":
+        mode: Any = "overwrite" if options["overwrite"] else "update" if options["update"] else "keep"
+        return crawl.inject(options["seeds"], mode=mode)
+    return getattr(crawl, command)(**options)
+
+
+def _next_step(crawl: "lakecrawl.Crawl", result: Result) -> str:
+    where = store_option(crawl.store.location)
+    if result.phase == "crawl":
+        return "" if result.stopped == "done" else f"To go on: lakecrawl crawl{where}"
+    if result.phase not in ("inject", "generate", "fetch", "parse", "updatedb"):
+        return ""
+    if waiting := crawl.store.ledger.open():
+        return f"Next: lakecrawl {_NEXT_PHASE.get(waiting[0].state, 'updatedb')}{where}"
+    return "" if result.phase == "generate" else f"Next: lakecrawl generate{where}"
+
+
+def store_option(store: str) -> str:
+    return "" if store == "./crawl" else f" --store {shlex.quote(store)}"

@@ -1,0 +1,146 @@
+"""Progress for people: a live line in a terminal or notebook, and plain lines in a log."""
+
+import time
+from collections.abc import Mapping
+from typing import IO, Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from lakecrawl.progress import Fetching, Result, Watcher
+
+LOG_EVERY_S = 10.0
+
+_ADVICE = {
+    "private_address": "list such hosts in fetch.private_hosts to allow them",
+    "tls_failed": "crawl_fetch.detail has the cause; fetch.ca_file trusts your own authority",
+    "crawl_delay_too_long": "raise fetch.max_crawl_delay_s to wait that long",
+}
+_STOPPED = {
+    "done": "nothing more is due",
+    "limit": "reached --limit",
+    "rounds": "reached --rounds",
+    "time_limit": "reached --time-limit",
+}
+
+
+class Display(Watcher):
+    def __init__(self, file: IO[str] | None = None) -> None:
+        self._console = Console(stderr=True, file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._live: Live | None = None
+        self._logged_at = time.monotonic()
+        self._round, self._segment = 0, None
+        self._in_crawl = False
+
+    def note(self, message: str) -> None:
+        self._console.print(printable(message))
+
+    def working(self, activity: str) -> None:
+        self._in_crawl |= activity == "crawl"
+        self._logged_at = time.monotonic()
+        self._show(activity)
+
+    def fetching(self, progress: Fetching) -> None:
+        line = (
+            f"fetch  {progress.pages:,} pages  {progress.rate:,.1f}/s  {progress.errors:,} errors  "
+            f"{progress.queued:,} queued  about {duration(progress.seconds_left)} left in this round"
+        )
+        if not self._show(line) and time.monotonic() - self._logged_at > LOG_EVERY_S:
+            self._logged_at = time.monotonic()
+            self.note(f"         {line}")
+
+    def finished(self, result: Result) -> None:
+        if result.phase == "crawl":
+            self.note(summary(result))
+            return
+        if result.get("segment") != self._segment or result.phase == "generate":
+            self._round, self._segment = self._round + 1, result.get("segment")
+        prefix = f"round {self._round:<2} " if self._in_crawl else ""
+        self.note(f"{prefix}{result.phase:<9} {describe(result):<56} {duration(result.seconds):>5}")
+
+    def idle(self) -> None:
+        self._in_crawl, self._round = False, 0
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _show(self, line: str) -> bool:
+        if not (self._console.is_terminal and not self._console.is_dumb_terminal):
+            return False
+        if self._live is None:
+            options: dict[str, Any] = {"transient": True, "redirect_stdout": False, "refresh_per_second": 4}
+            self._spinner = Spinner("dots")
+            self._live = Live(self._spinner, console=self._console, **options)
+            self._live.start()
+        self._spinner.update(text=Text(printable(line)))
+        return True
+
+
+def describe(result: Result) -> str:
+    if "segment" in result and result.segment is None:
+        return "nothing is due" if result.phase == "generate" else "no segment is waiting for this phase"
+    match result.phase:
+        case "inject":
+            return counted(result.seeds, "seed")
+        case "generate":
+            return f"{counted(result.generated, 'URL')} in segment {result.segment}"
+        case "fetch":
+            return counts(result.outcomes) or "no host was ready"
+        case "parse":
+            return counted(result.parsed, "page")
+        case "updatedb":
+            return counts(result.statuses)
+    return counts({key: value for key, value in result.items() if type(value) is int})
+
+
+def summary(result: Result) -> str:
+    lines = [
+        "",
+        f"Fetched {counted(result.pages, 'page')} ({size(result.bytes)}) in {duration(result.seconds)}: "
+        f"{_STOPPED[result.stopped]}.",
+    ]
+    rows = {
+        "Known URLs": result.statuses,
+        "Problems": result.reasons,
+        "Not fetched": result.unfetched,
+        "Links skipped": result.skipped_links,
+    }
+    lines += [f"  {label + ':':<15}{counts(numbers)}" for label, numbers in rows.items() if numbers]
+    lines += [f"  {reason}: {advice}" for reason, advice in _ADVICE.items() if reason in result.reasons]
+    return "\n".join(lines)
+
+
+def describe_scope(mode: str, places: list[str]) -> str:
+    if mode == "any":
+        return "Scope: any site"
+    more = f" and {len(places) - 3:,} more" if len(places) > 3 else ""
+    return f"Scope: {'under' if mode == 'prefix' else 'the ' + mode} {', '.join(places[:3])}{more}"
+
+
+def counts(numbers: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in sorted(numbers.items(), key=lambda entry: -entry[1]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f}s" if seconds < 600 else f"{seconds / 60:.0f}m" if seconds < 36_000 else f"{seconds / 3600:.0f}h"
+    )
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def printable(text: str) -> str:
+    """Text from the web must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else " " if c.isspace() else "\ufffd" for c in text)

@@ -1,0 +1,49 @@
+"""Dedup: among live pages that are copies of each other, one wins and the rest are duplicates."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakecrawl.phases.sql import HELD_LIST, rows_of, site_of
+from lakecrawl.store.schemas import CRAWLDB
+
+_GROUPS = {"none": "''", "host": site_of("host"), "domain": "domain"}
+# Scores and fetch times drift between crawls, and would have winners swap places for no reason.
+_WINNER_FIRST = "noindex, NOT is_canonical, NOT startswith(url, 'https'), length(url), url"
+
+
+def dedup(crawldb: DataFrame, group: str = "none") -> DataFrame:
+    """The rows whose verdict has changed. No winner is itself a duplicate."""
+    live = crawldb.where(f"status IN {HELD_LIST} AND NOT is_sitemap AND filtered IS NULL")
+    live = live.selectExpr(
+        "url", "signature", "noindex", f"{_GROUPS[group]} AS kin", "nullif(canonical, url) AS canonical"
+    )
+    # A canonical link counts only if it ends at a page that we hold and that points no further.
+    ends = live.where("canonical IS NULL AND NOT noindex").selectExpr("url AS canonical", "kin", "true AS honoured")
+    live = live.join(ends, ["canonical", "kin"], "left")
+    named = live.where("honoured").selectExpr("canonical AS url", "true AS named").distinct()
+    rest = (
+        live.where("honoured IS NULL").join(named, "url", "left").selectExpr("*", "named IS NOT NULL AS is_canonical")
+    )
+    by_signature = rest.selectExpr(
+        "url", f"first(url) OVER (PARTITION BY signature, kin ORDER BY {_WINNER_FIRST}) AS winner"
+    )
+    by_canonical = live.where("honoured").join(by_signature.withColumnRenamed("url", "canonical"), "canonical")
+    verdicts = by_signature.where("winner != url").selectExpr("url", "winner", "'same_signature' AS why")
+    verdicts = verdicts.union(by_canonical.selectExpr("url", "winner", "'canonical' AS why"))
+    rows = crawldb.where(f"status IN {HELD_LIST}").join(verdicts, "url", "left")
+    return _with_verdict(rows.where("NOT winner <=> duplicate_of OR NOT why <=> IF(winner IS NULL, NULL, reason)"))
+
+
+def release_orphans(crawldb: DataFrame) -> DataFrame:
+    """The duplicates whose winner has gone, or no longer has the same content."""
+    winners = crawldb.where("status IN ('fetched', 'notmodified')").selectExpr(
+        "url AS held", "signature AS held_signature"
+    )
+    still = F.expr("duplicate_of = held AND (reason = 'canonical' OR signature = held_signature)")
+    orphans = crawldb.where("status = 'duplicate'").join(winners, still, "left_anti")
+    return _with_verdict(orphans.selectExpr("*", "NULL AS winner", "NULL AS why"))
+
+
+def _with_verdict(rows: DataFrame) -> DataFrame:
+    status = "IF(winner IS NULL, 'fetched', 'duplicate')"
+    return rows_of(CRAWLDB, rows, {"status": status, "duplicate_of": "winner", "reason": "why"})

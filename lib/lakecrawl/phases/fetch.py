@@ -1,0 +1,163 @@
+"""Fetch: give each task its list and what is known of its hosts, and run the engine over them."""
+
+import time
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakecrawl.datum import Datum
+from lakecrawl.fetcher.engine import Engine, Followed, Plan
+from lakecrawl.fetcher.frontier import Allowance, Frontier
+from lakecrawl.fetcher.hosts import Host
+from lakecrawl.fetcher.queues import Item
+from lakecrawl.phases.rows import Recorder
+from lakecrawl.phases.signals import Signals
+from lakecrawl.phases.sql import host_of, site_of
+from lakecrawl.store.schemas import CRAWL_HOSTS, DATUM_NAMES, HOST_STATE
+from lakecrawl.store.tables import Report
+
+MAX_KNOWN_PER_SITE = 1_000_000
+MAX_KNOWN_PER_LIST = 5_000_000
+
+
+@dataclass(frozen=True)
+class Slice:
+    plan: Plan
+    allowances: dict[int, Allowance]
+    signals: Signals
+    # The last try may have died in mid-request, leaving no record of when.
+    resumed: bool = False
+
+
+def task_inputs(
+    pending: DataFrame,
+    known: DataFrame,
+    hosts: DataFrame,
+    site_pages: DataFrame | None,
+    *,
+    lists: int,
+    shared_queues: bool,
+) -> DataFrame:
+    """One partition for each fetch list. A row carries a URL's datum, a site's known URLs, or a host's state."""
+    sites = pending.select("site", "queue", "fetch_list").distinct()
+    hashes = known.selectExpr("site", "xxhash64(url) AS hash").join(F.broadcast(sites), "site")
+    sizes = hashes.groupBy("site", "fetch_list").count().where(f"count <= {MAX_KNOWN_PER_SITE}")
+    sizes = sizes.selectExpr("site", "sum(count) OVER (PARTITION BY fetch_list ORDER BY count, site) AS total")
+    hashes = hashes.join(F.broadcast(sizes.where(f"total <= {MAX_KNOWN_PER_LIST}")), "site", "left_semi")
+    states = hosts.selectExpr(
+        f"{site_of('host')} AS site", "queue", f"struct({', '.join(c.name for c in HOST_STATE)}) AS state"
+    )
+    parts = [
+        pending.select("site", "queue", "fetch_list", "priority", F.struct(*DATUM_NAMES).alias("datum")),
+        hashes.groupBy("site", "queue", "fetch_list").agg(F.collect_list("hash").alias("known")),
+        states.drop("queue").join(F.broadcast(sites), "site"),
+    ]
+    if shared_queues:
+        parts.append(states.join(F.broadcast(sites.drop("site").distinct()), "queue").drop("site"))
+    if site_pages is not None:
+        parts.append(site_pages.join(F.broadcast(sites), "site"))
+    rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), parts)
+    if hasattr(DataFrame, "repartitionById"):
+        return rows.repartitionById(lists, "fetch_list")
+    return rows.repartition(lists, F.element_at(F.lit(_keys_for_partitions(lists)), F.col("fetch_list") + 1))
+
+
+def _keys_for_partitions(count: int) -> list[int]:
+    """Before Spark 4.1 rows are placed only by Murmur3 hash, so find a number that hashes to each partition."""
+    keys: dict[int, int] = {}
+    for key in range(2**31):
+        state = _rotate(42 ^ (_rotate(key * 0xCC9E2D51, 15) * 0x1B873593), 13) * 5 + 0xE6546B64 ^ 4
+        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+            state &= 0xFFFFFFFF
+            state = (state ^ state >> shift) * factor
+        keys.setdefault(((state ^ 2**31) - 2**31) % count, key)
+        if len(keys) == count:
+            break
+    return [keys[partition] for partition in range(count)]
+
+
+def _rotate(value: int, bits: int) -> int:
+    value &= 0xFFFFFFFF
+    return (value << bits | value >> (32 - bits)) & 0xFFFFFFFF
+
+
+def pages_by_site(crawldb: DataFrame, open_fetches: DataFrame) -> DataFrame:
+    """Pages ever fetched, whether or not updatedb has seen them yet."""
+    applied = crawldb.where("signature IS NOT NULL AND NOT is_sitemap").select("url")
+    pages = applied.union(open_fetches.where("outcome = 'success' AND NOT is_sitemap").select("url")).distinct()
+    return pages.groupBy(F.expr(site_of(host_of("url"))).alias("site")).agg(F.count("*").alias("pages"))
+
+
+def share(total: int, sizes: dict[int, int]) -> dict[int, int]:
+    """Split a budget among fetch lists: by what each has waiting, and evenly beyond that."""
+    listed, count = sum(sizes.values()), len(sizes)
+    parts = {key: min(size, total * size // listed) + max(total - listed, 0) // count for key, size in sizes.items()}
+    for key in sorted(sizes, key=lambda key: (-sizes[key], key))[: total - sum(parts.values())]:
+        parts[key] += 1
+    return parts
+
+
+def fetch_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch] | Report]:
+    started, settings = time.time(), job.plan.policy.settings
+    scope_before = job.plan.policy.scope.moves
+    number, frontier, waiting = _read_list(job, batches)
+    if number is None:
+        return
+    context = TaskContext.get()
+    if job.resumed or (context and context.attemptNumber()):
+        for host in frontier.hosts.values():
+            frontier.queue(host.queue).pause(started, host.delay_s)
+        for queue in frontier.queues.values():
+            queue.pause(started, settings.fetch.delay_s)
+    for item in waiting:
+        frontier.add(item)
+    del waiting
+    engine, recorder = Engine(job.plan, frontier, job.signals.stop_requested), Recorder()
+    for result in engine.run():
+        if result is None:
+            job.signals.post(number, {"counts": recorder.counts, "queued": frontier.waiting()})
+        elif isinstance(result, Followed):
+            recorder.followed(result, number)
+        else:
+            recorder.attempt(result, store_content=settings.fetch.store_content)
+            recorder.links(engine.discoveries)
+        yield from recorder.batches()
+    recorder.links(engine.discoveries, everything=True)
+    for host in engine.visited_hosts():
+        row = host.to_row(engine.now())
+        recorder.add(CRAWL_HOSTS, row, sum(len(origin["robots_txt"] or "") for origin in row["origins"]))
+    yield from recorder.batches(everything=True)
+    left = {"left": engine.left, "ready_at": engine.ready_at, "requests": engine.requests}
+    left["moved_scope"] = job.plan.policy.scope.moves > scope_before
+    yield {"counts": recorder.counts, "seconds": time.time() - started, "list": number, **left}
+
+
+def _read_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> tuple[int | None, Frontier, list[Item]]:
+    settings = job.plan.policy.settings
+    frontier, number, items = Frontier(by_depth=settings.generate.order == "depth"), None, []
+    per_site = settings.scope.max_pages_per_host
+    for batch in batches:
+        known = batch["known"]
+        for index, row in enumerate(batch.drop_columns("known").to_pylist()):
+            number = row["fetch_list"]
+            if row["state"]:
+                frontier.remember(Host.from_row(row["state"]), row["queue"])
+                continue
+            is_new = row["site"] not in frontier.sites
+            site = frontier.site(row["site"], row["queue"])
+            if per_site is not None:
+                site.new_pages = (per_site if is_new else site.new_pages) - (row.get("pages") or 0)
+            if row["datum"]:
+                items.append(Item(Datum(**row["datum"]), row["priority"]))
+            elif known[index].is_valid:
+                site.known = array("q", np.sort(known[index].values.to_numpy()).tobytes())
+    if number is not None:
+        frontier.allowance = replace(job.allowances[number])
+    return number, frontier, sorted(items, key=lambda item: (item.datum.depth, item.datum.url))

@@ -1,0 +1,42 @@
+"""Small helpers for phases written in SQL expressions."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from pyspark.sql import DataFrame
+
+from lakecrawl.datum import HELD
+from lakecrawl.store.schemas import Table, sql_text, sql_type
+
+
+def sql_time(moment: datetime) -> str:
+    return f"timestamp_micros({round(moment.timestamp() * 1e6)})"
+
+
+def sql_list(words: Iterable[str]) -> str:
+    return "(" + ", ".join(map(sql_text, words)) + ")"
+
+
+def later(moment: str, seconds: str) -> str:
+    return f"timestamp_micros(unix_micros({moment}) + CAST(({seconds}) * 1e6 AS BIGINT))"
+
+
+def site_of(host: str) -> str:
+    return f"IF(startswith({host}, 'www.'), substr({host}, 5), {host})"
+
+
+def host_of(url: str) -> str:
+    return f"regexp_extract({url}, '//(\\\\[[^/]*\\\\]|[^/:]*)')"
+
+
+def rows_of(table: Table, rows: DataFrame, values: dict[str, str], otherwise: str = "`{}`") -> DataFrame:
+    """The table's columns, from the given expressions, and the rest by the pattern in `otherwise`."""
+    return rows.selectExpr(
+        *(
+            f"CAST({values.get(entry.name, otherwise.format(entry.name))} AS {sql_type(entry.type)}) AS `{entry.name}`"
+            for entry in table.columns
+        )
+    )
+
+
+HELD_LIST = sql_list(HELD)

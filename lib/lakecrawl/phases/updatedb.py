@@ -1,0 +1,163 @@
+"""Updatedb: apply one segment's fetches and links to the crawldb."""
+
+from datetime import datetime
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakecrawl.phases.sql import HELD_LIST, later, rows_of, site_of, sql_time
+from lakecrawl.phases.transitions import EVENT_OF, TRANSITIONS
+from lakecrawl.scoring import Opic
+from lakecrawl.settings.schema import DAY_S, RecrawlSettings
+from lakecrawl.store.schemas import CRAWL_FETCH, CRAWLDB, LINK_NAMES, sql_text
+
+SHRINK, GROW, GONE_BACKOFF = 0.8, 1.4, 1.5
+
+
+def updatedb(
+    crawldb: DataFrame,
+    fetches: DataFrame,
+    parses: DataFrame,
+    *,
+    segment: str,
+    now: datetime,
+    recrawl: RecrawlSettings,
+    scorer: Opic,
+    additions: bool = True,
+) -> DataFrame:
+    """The rows that the segment touches, as they are to be. Rows that already have it applied are left out."""
+    rows = _news(fetches, parses).join(crawldb.select("url", F.struct("*").alias("old")), "url", "left")
+    rows = rows.where(f"NOT (old.updated_by <=> {sql_text(segment)})")
+    may_add = "link IS NOT NULL" if additions else "link IS NOT NULL AND attempt IS NOT NULL"
+    rows = rows.where(f"old IS NOT NULL OR ({may_add})")
+    rows = _with_event(_with_defaults(rows, now, recrawl, scorer), recrawl)
+    rows = rows.withColumn("new_score", scorer.updated(F.col("score"), F.expr("coalesce(link_score, 0)")))
+    values = _after_fetch(segment) | _schedule(now, recrawl) | _after_links()
+    return rows_of(CRAWLDB, rows, values | {"score": "new_score", "updated_by": sql_text(segment)})
+
+
+def _news(fetches: DataFrame, parses: DataFrame) -> DataFrame:
+    """One row for each URL: its last attempt, its parse, and its links reduced to the shortest path and a sum."""
+    attempts = fetches.select("url", F.struct(*CRAWL_FETCH.task_schema.names[1:]).alias("attempt"))
+    parsed = parses.selectExpr(
+        "url",
+        "score",
+        "lastmod",
+        "is_sitemap",
+        "scope_root",
+        "IF(kind = 'signature', struct(signature, canonical, noindex, is_sitemap, error), NULL) AS parse",
+        f"IF(kind = 'link', struct(host, domain, {', '.join(LINK_NAMES)}), NULL) AS link",
+    )
+    shortest = "IF(link IS NULL, NULL, struct(link.depth, length(link.hop_path), link.via))"
+    aggregates = [
+        "max_by(attempt, attempt.fetched_at) AS attempt",
+        "max(parse) AS parse",
+        f"min_by(link, {shortest}) AS link",
+        "sum(score) AS link_score",
+        "max(lastmod) AS new_lastmod",
+        "max(is_sitemap) AS seen_as_sitemap",
+        "min(scope_root) AS new_root",
+    ]
+    return attempts.unionByName(parsed, allowMissingColumns=True).groupBy("url").agg(*map(F.expr, aggregates))
+
+
+def _with_defaults(rows: DataFrame, now: datetime, recrawl: RecrawlSettings, scorer: Opic) -> DataFrame:
+    """Spread the old row, or a new URL's first values, into plain columns."""
+    first = {name: f"link.{name}" for name in ("host", "domain", *LINK_NAMES)}
+    first |= dict.fromkeys(["interval_s", "base_interval_s"], f"{recrawl.interval_s}D")
+    first |= dict.fromkeys(["fixed_interval", "noindex", "is_sitemap"], "false")
+    first |= {"status": "'unfetched'", "reason": "'waiting'", "retries": "0", "attempts": "0"}
+    first |= {"score": f"{scorer.initial()}D", "next_fetch_at": sql_time(now)}
+    return rows.selectExpr(
+        "url",
+        *(
+            f"IF(old IS NULL, {first[name]}, old.{name}) AS {name}" if name in first else f"old.{name} AS {name}"
+            for name in CRAWLDB.names[1:]
+        ),
+        # Segments may be applied out of order, and an older answer must not replace a newer one.
+        "IF(attempt.fetched_at < old.fetched_at, NULL, attempt) AS attempt",
+        *["parse", "link", "link_score", "new_lastmod", "seen_as_sitemap", "new_root"],
+    )
+
+
+def _with_event(rows: DataFrame, recrawl: RecrawlSettings) -> DataFrame:
+    events = ", ".join(f"'{outcome}', '{event}'" for outcome, event in EVENT_OF.items())
+    rows = rows.selectExpr(
+        "*",
+        f"""CASE WHEN attempt.outcome = 'success' AND parse.signature = signature THEN 'unchanged'
+                 WHEN attempt.outcome = 'retry' AND NOT attempt.again AND retries + 1 >= {recrawl.max_retries}
+                     THEN 'gave_up'
+                 ELSE try_element_at(map({events}), attempt.outcome) END AS event""",
+    )
+    table = ", ".join(f"'{before} {event}', '{after}'" for (before, event), after in TRANSITIONS.items())
+    return rows.selectExpr("*", f"coalesce(try_element_at(map({table}), status || ' ' || event), status) AS new_status")
+
+
+def _after_fetch(segment: str) -> dict[str, str]:
+    got_body, answered = "attempt.outcome = 'success'", "event NOT IN ('failed', 'gave_up', 'deferred')"
+    values = {name: f"IF({got_body}, parse.{name}, {name})" for name in ("signature", "canonical", "noindex")}
+    values |= {
+        name: f"CASE WHEN {got_body} THEN attempt.{name} WHEN event = 'unchanged' THEN coalesce(attempt.{name}, {name}) "
+        f"ELSE {name} END"
+        for name in ("etag", "last_modified")
+    }
+    return values | {
+        "status": "new_status",
+        "reason": f"""CASE WHEN event IS NULL OR new_status = 'duplicate' THEN reason
+                           WHEN {got_body} THEN parse.error ELSE attempt.reason END""",
+        "fetched_at": "IF(event = 'deferred', fetched_at, coalesce(attempt.fetched_at, fetched_at))",
+        "retries": f"""CASE WHEN {answered} THEN 0
+                            WHEN event IN ('failed', 'gave_up') AND NOT attempt.again THEN retries + 1
+                            ELSE retries END""",
+        "attempts": "coalesce(attempt.attempts, attempts)",
+        "http_status": "coalesce(attempt.http_status, http_status)",
+        "redirect_to": f"IF({answered}, attempt.redirect_to, redirect_to)",
+        "changed_at": "IF(event = 'changed', attempt.fetched_at, changed_at)",
+        "content_segment": f"IF({got_body}, {sql_text(segment)}, content_segment)",
+        "duplicate_of": "IF(new_status = 'duplicate', duplicate_of, NULL)",
+        "is_sitemap": f"IF({got_body}, parse.is_sitemap, is_sitemap OR (signature IS NULL AND seen_as_sitemap <=> true))",
+    }
+
+
+def _schedule(now: datetime, recrawl: RecrawlSettings) -> dict[str, str]:
+    setting = f"{recrawl.interval_s}D"
+    start = f"IF(base_interval_s != {setting}, {setting}, interval_s)"
+    floor = f"least({recrawl.min_interval_s}, {start})"
+    ceiling = f"greatest({recrawl.max_interval_s}, {start})"
+    interval = f"""CASE WHEN event IS NULL OR event IN ('deferred', 'failed') THEN interval_s
+                        WHEN fixed_interval THEN interval_s
+                        WHEN new_status = 'gone' THEN least({start} * {GONE_BACKOFF}, {ceiling})
+                        WHEN NOT {recrawl.adaptive} OR status NOT IN {HELD_LIST} THEN {start}
+                        WHEN event = 'changed' THEN greatest({start} * {SHRINK}, {floor})
+                        WHEN event = 'unchanged' THEN least({start} * {GROW}, {ceiling})
+                        ELSE {start} END"""
+    # Rules, outages and sitemaps change sooner than pages do.
+    soon = "event = 'blocked' OR (event IN ('failed', 'gave_up') AND new_status != 'gone') OR is_sitemap OR parse.is_sitemap"
+    wait = f"CASE WHEN attempt.again THEN 0 WHEN {soon} THEN least({interval}, {DAY_S}) ELSE {interval} END"
+    newer = f"status IN {HELD_LIST} AND NOT new_lastmod <=> lastmod AND new_lastmod > least(lastmod, fetched_at)"
+    return {
+        "interval_s": interval,
+        "base_interval_s": f"IF(event NOT IN ('deferred', 'failed') AND base_interval_s >= 0, {setting}, base_interval_s)",
+        "next_fetch_at": f"""CASE WHEN event != 'deferred' THEN {later("attempt.fetched_at", wait)}
+                                  WHEN {newer} OR (status = 'gone' AND new_lastmod > fetched_at
+                                                   AND NOT new_lastmod <=> lastmod)
+                                      THEN least(next_fetch_at, {sql_time(now)})
+                                  ELSE next_fetch_at END""",
+    }
+
+
+def _after_links() -> dict[str, str]:
+    path = ("seed", "depth", "hop_path", "via", "pattern_hops", "via_links")
+    return {name: f"IF(link.depth < depth, link.{name}, {name})" for name in path} | {
+        "scope_root": "coalesce(scope_root, new_root)",
+        "lastmod": "coalesce(new_lastmod, lastmod)",
+        "filtered": "IF(link.depth < depth AND filtered = 'max_depth', NULL, filtered)",
+    }
+
+
+def mark_over_budget(crawldb: DataFrame, full_sites: DataFrame | None) -> DataFrame:
+    """Give a reason to the URLs that a spent budget leaves unfetched: on the given sites, or else everywhere."""
+    rows = crawldb.where("reason = 'waiting'")
+    if full_sites is not None:
+        rows = rows.join(full_sites, F.expr(f"{site_of('host')} = site"), "left_semi")
+    return rows_of(CRAWLDB, rows, {"reason": "'max_pages'" if full_sites is None else "'max_pages_per_host'"})

@@ -1,0 +1,119 @@
+"""What every step works with."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from lakecrawl.errors import CrawlError
+from lakecrawl.phases import fetch, hostdb
+from lakecrawl.progress import Result, Watcher
+from lakecrawl.scoring import Opic, scorer_for
+from lakecrawl.settings import Settings
+from lakecrawl.store import schemas
+from lakecrawl.store.ledger import Segment, State
+from lakecrawl.store.schemas import Table
+from lakecrawl.store.store import Store
+from lakecrawl.urls.policy import LinkPolicy
+from lakecrawl.urls.scope import Scope
+
+MAX_SCOPE_SEEDS = 2_000_000
+
+
+@dataclass
+class Context:
+    store: Store
+    settings: Settings
+    watcher: Watcher
+    # (seed, root) for each seed and each redirect that moved the scope; None until read.
+    roots: list[tuple[str, str]] | None = field(default=None, repr=False)
+
+    @cached_property
+    def scorer(self) -> Opic:
+        return scorer_for(self.settings.scoring)
+
+    def scan(self, table: Table, *segments: Segment) -> DataFrame:
+        return self.store.tables.scan(table, [s.segment for s in segments] if table.by_segment else None)
+
+    def crawldb(self) -> DataFrame:
+        return self.scan(schemas.CRAWLDB)
+
+    def update_crawldb(self, changes: DataFrame) -> None:
+        self.store.tables.merge(schemas.CRAWLDB, changes, "url")
+
+    def host_states(self) -> DataFrame:
+        """As the last slice left them, whether or not updatedb has run since."""
+        visited = [segment for segment in self.store.ledger.open() if segment.slices]
+        visits = self.scan(schemas.CRAWL_HOSTS, *visited) if visited else None
+        return hostdb.latest_states(self.scan(schemas.HOSTDB), visits)
+
+    def pages_by_site(self) -> DataFrame:
+        return fetch.pages_by_site(self.crawldb(), self.scan(schemas.CRAWL_FETCH, *self.store.ledger.open()))
+
+    def new_pages_left(self) -> int | None:
+        if self.settings.scope.max_pages is None:
+            return None
+        return max(self.settings.scope.max_pages - (one(self.pages_by_site(), "sum(pages)") or 0), 0)
+
+    def link_policy(self) -> LinkPolicy:
+        return LinkPolicy(self.settings, self.scope())
+
+    def scope(self) -> Scope:
+        roots = self.seed_roots()
+        seeds = [seed for seed, root in roots if seed == root]
+        scope = Scope(self.settings.scope.mode, seeds, seed_count=len(seeds))
+        for seed, root in roots:
+            if seed != root:
+                scope.add_root(seed, root)
+        return scope
+
+    def seed_roots(self) -> list[tuple[str, str]]:
+        if self.roots is None:
+            rows = self.crawldb().select("seed", "scope_root")
+            if fetched := [segment for segment in self.store.ledger.open() if segment.slices]:
+                rows = rows.union(self.scan(schemas.CRAWL_PARSE, *fetched).select("seed", "scope_root"))
+            rows = rows.where("scope_root IS NOT NULL")
+            if self.settings.scope.mode == "any":
+                # Only these seeds matter then: to the address guard, and to where credentials may go.
+                names = "|".join(
+                    ["//[0-9.]+[:/]", "//\\[", "localhost", *(n.replace("[", "\\[") for n in self.settings.hosts)]
+                )
+                rows = rows.where(rows["scope_root"].rlike(names))
+            found = rows.limit(MAX_SCOPE_SEEDS + 1).toArrow()
+            if found.num_rows > MAX_SCOPE_SEEDS:
+                raise CrawlError(
+                    f"a scope can be made of at most {MAX_SCOPE_SEEDS:,} seeds",
+                    fix="--set scope.mode=any, with parse.ignore_external=true to stay on the seeds' sites",
+                )
+            self.roots = sorted(set(zip(found["seed"].to_pylist(), found["scope_root"].to_pylist(), strict=True)))
+        return self.roots
+
+    def pick(self, name: str | None, phase: str, ready: tuple[State, ...], early: tuple[State, ...]) -> Segment | None:
+        """The named segment or the oldest that is ready; None if there is nothing to do."""
+        ledger = self.store.ledger
+        if name is None:
+            return ledger.oldest(*ready)
+        if name == self.store.info.get("empty_key") and not ledger.get(name):
+            return None
+        segment = ledger.named(name)
+        if segment.state in early:
+            before = "parse" if segment.state == State.FETCHED else "fetch"
+            problem = f"segment {segment.segment} is {segment.state}, so it is too early to {phase} it"
+            raise CrawlError(problem, fix=f"lakecrawl {before} --segment {segment.segment}")
+        return segment if segment.state in ready else None
+
+
+def one(rows: DataFrame, aggregate: str) -> Any:
+    return rows.selectExpr(aggregate).collect()[0][0]
+
+
+def timed(context: Context, activity: str, step: Callable[[], Result]) -> Result:
+    context.watcher.working(activity)
+    began = time.monotonic()
+    result = step()
+    result["seconds"] = round(time.monotonic() - began, 2)
+    context.watcher.finished(result)
+    return result

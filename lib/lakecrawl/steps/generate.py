@@ -1,0 +1,99 @@
+"""Write the next segment's fetch lists."""
+
+from datetime import timedelta
+
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame
+
+from lakecrawl.errors import CrawlError
+from lakecrawl.phases import generate as phase
+from lakecrawl.phases.filter import refilter
+from lakecrawl.progress import Result
+from lakecrawl.settings import Settings
+from lakecrawl.steps.context import Context
+from lakecrawl.store import session
+from lakecrawl.store.ledger import Segment, State
+from lakecrawl.store.schemas import CRAWL_GENERATE
+from lakecrawl.store.tables import Step
+
+
+def rules_of(settings: Settings) -> str:
+    """The settings that decide whether a known URL may be fetched."""
+    scope, traps = settings.scope, settings.traps
+    return repr((scope.mode, scope.include, scope.exclude, scope.max_depth, traps.max_url_length, traps.max_repeats))
+
+
+def generate(
+    context: Context,
+    due: phase.Due,
+    *,
+    box_s: float,
+    top_n: int | None = None,
+    pages: int | None = None,
+    lists: int | None = None,
+    filtered: bool = True,
+    key: str | None = None,
+) -> Result:
+    """`pages` is how many more the run wants, so that there is no use in listing more."""
+    store, settings = context.store, context.settings
+    if key and (made := store.ledger.get(key)):
+        return _result(made)
+    if filtered:
+        apply_rules(context)
+    hosts = context.host_states()
+    rows = phase.select_due(context.crawldb(), hosts, due, settings)
+    if filtered:
+        rows = rows.where("filtered IS NULL")
+    if holding := _segments_in_flight(context, due):
+        rows = rows.join(context.scan(CRAWL_GENERATE, *holding).select("url"), "url", "left_anti")
+    rows = _ranked(context, rows)
+    per_site = settings.scope.max_pages_per_host
+    rows = phase.within_budgets(rows, context.pages_by_site() if per_site else None, per_site, context.new_pages_left())
+    if settings.scope.max_depth is not None:
+        rows = phase.shallowest(rows)
+    top_n = top_n or settings.generate.top_n
+    rows = phase.best(phase.within_time_box(rows, hosts, settings, box_s), min(top_n, pages or top_n))
+    lists = lists or settings.generate.num_fetchers or session.task_slots(store.tables.spark)
+    name = store.ledger.new_name(due.now)
+    step = Step("generate", name, 0, {"clock": due.clock.isoformat(), "key": key, "lists": lists, "top_n": top_n})
+    store.run(step, phase.deal(rows, settings.fetch.queue_by, lists), phase.write_list)
+    made = store.ledger.get(name)
+    if key and not made:
+        store.note(empty_key=key)  # so that the round's other phases find nothing to do, and succeed
+    return _result(made)
+
+
+def apply_rules(context: Context) -> None:
+    """Links were filtered when they were found, so the crawldb needs a pass only when the rules change."""
+    store, rules = context.store, rules_of(context.settings)
+    if store.info.get("rules") != rules and store.ledger.segments:
+        context.update_crawldb(refilter(context.crawldb(), context.link_policy()))
+    if not store.ledger.open() or store.info.get("rules") == rules:
+        store.note(rules=rules)
+
+
+def _segments_in_flight(context: Context, due: phase.Due) -> list[Segment]:
+    ledger, limit = context.store.ledger, timedelta(seconds=context.settings.generate.abandon_s)
+    holding = []
+    for segment in ledger.open():
+        if due.clock - segment.clock < limit:
+            holding.append(segment)
+        elif not segment.slices:  # one that has fetched anything stays open, so that its pages are not lost
+            ledger.mark(segment, State.ABANDONED)
+    return holding
+
+
+def _ranked(context: Context, rows: DataFrame) -> DataFrame:
+    try:
+        ranked = phase.with_priority(rows, context.settings, context.scorer)
+        _ = ranked.schema  # Spark Connect checks a plan only when asked
+    except (AnalysisException, ParseException) as error:
+        problem = f"generate.order is not score, depth or a SQL number: {str(error).strip().splitlines()[0][:300]}"
+        raise CrawlError(problem, fix="--set generate.order=score") from None
+    return ranked
+
+
+def _result(segment: Segment | None) -> Result:
+    if segment is None:
+        return Result(phase="generate", segment=None, generated=0)
+    return Result(phase="generate", segment=segment.segment, generated=segment.generated, lists=segment.lists)

@@ -1,0 +1,65 @@
+"""The steps that change the crawldb after a fetch: updatedb and dedup."""
+
+from lakecrawl.phases import dedup as dedup_phase
+from lakecrawl.phases import updatedb as phase
+from lakecrawl.phases.hostdb import hostdb
+from lakecrawl.progress import Result
+from lakecrawl.steps.context import Context, one
+from lakecrawl.store.ledger import Segment, State, utc_now
+from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, HOSTDB, STATUSES
+
+
+def updatedb(context: Context, name: str | None = None, *, additions: bool = True) -> Result:
+    early = (State.GENERATED, State.FETCHING, State.FETCHED)
+    segment = context.pick(name, "apply", (State.PARSED, State.UPDATING), early)
+    # Rows know only the last segment applied to them, so one that was cut short must be finished first.
+    if (unfinished := context.store.ledger.oldest(State.UPDATING)) and unfinished is not segment:
+        _apply(context, unfinished, additions)
+    if segment is None:
+        return Result(phase="updatedb", segment=None)
+    _apply(context, segment, additions)
+    return Result(phase="updatedb", segment=segment.segment, statuses=statuses(context))
+
+
+def _apply(context: Context, segment: Segment, additions: bool) -> None:
+    store = context.store
+    store.ledger.mark(segment, State.UPDATING)
+    changes = phase.updatedb(
+        context.crawldb(),
+        context.scan(CRAWL_FETCH, segment),
+        context.scan(CRAWL_PARSE, segment),
+        segment=segment.segment,
+        now=utc_now(),
+        recrawl=context.settings.recrawl,
+        scorer=context.scorer,
+        additions=additions,
+    )
+    context.update_crawldb(changes)
+    if store.info.get("deduplicated"):
+        context.update_crawldb(dedup_phase.release_orphans(context.crawldb()))
+    update_hostdb(context)
+    store.ledger.mark(segment, State.UPDATED, updated_at=utc_now())
+
+
+def update_hostdb(context: Context) -> None:
+    context.store.tables.overwrite(HOSTDB, hostdb(context.crawldb(), context.host_states()))
+
+
+def statuses(context: Context) -> dict[str, int]:
+    counts = one(context.crawldb(), f"""array({", ".join(f"count_if(status = '{s}')" for s in STATUSES)})""")
+    return {status: count for status, count in zip(STATUSES, counts, strict=True) if count}
+
+
+def dedup(context: Context, group: str = "none") -> Result:
+    context.store.note(deduplicated=group)
+    context.update_crawldb(dedup_phase.dedup(context.crawldb(), group))
+    update_hostdb(context)
+    return Result(phase="dedup", duplicates=statuses(context).get("duplicate", 0))
+
+
+def explain_spent_budgets(context: Context) -> None:
+    if per_site := context.settings.scope.max_pages_per_host:
+        full = context.pages_by_site().where(f"pages >= {per_site}")
+        context.update_crawldb(phase.mark_over_budget(context.crawldb(), full))
+    if context.new_pages_left() == 0:
+        context.update_crawldb(phase.mark_over_budget(context.crawldb(), None))

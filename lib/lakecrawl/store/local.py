@@ -1,0 +1,202 @@
+"""The same tables on a local disk, where three shortcuts save most of a small crawl's time.
+
+Tasks write their Parquet files themselves, so bodies never pass through the JVM and are written once. delta-rs
+commits those files, and keeps the small tables. And a step reads the files that the log lists, which spares
+Spark a job to rebuild each table's state.
+"""
+
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lakecrawl.errors import CrawlError
+from lakecrawl.store import schemas
+from lakecrawl.store.schemas import Table
+from lakecrawl.store.tables import PROPERTIES, Staged, Step, Tables, Work
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+    from pyspark.sql import DataFrame, SparkSession
+
+FILE_BYTES = 256 * 2**20
+
+
+class LocalTables(Tables):
+    is_local = True
+
+    def __init__(self, folder: Path, session: Callable[[], "SparkSession"]) -> None:
+        super().__init__(f"file:{folder.as_posix()}", session)
+        self.folder = folder
+        self.scratch = folder / "_work"
+        self._manifest = self.scratch / "staged.json"
+
+    def delta(self, table: Table, version: int | None = None) -> "DeltaTable":
+        from deltalake import DeltaTable  # tasks import this module too, and need none of it
+
+        return DeltaTable(self.folder / table.name, version=version)
+
+    def exists(self, table: Table) -> bool:
+        return any((self.folder / table.name / "_delta_log").glob("*.json"))
+
+    def create(self, table: Table) -> None:
+        from deltalake import DeltaTable
+
+        if not self.exists(table):
+            DeltaTable.create(
+                self.folder / table.name,
+                table.schema,
+                partition_by=["segment"] if table.by_segment else None,
+                description=table.description,
+                configuration=PROPERTIES | table.properties,
+            )
+
+    def files(self, table: Table, segments: Sequence[str] | None = None) -> list[str]:
+        paths = pa.table(self.delta(table).get_add_actions(flatten=True))["path"].to_pylist()
+        if segments is not None:
+            folders = {f"segment={segment}" for segment in segments}
+            paths = [path for path in paths if path.partition("/")[0] in folders]
+        return [str(self.folder / table.name / path) for path in paths]
+
+    def scan(self, table: Table, segments: Sequence[str] | None = None) -> "DataFrame":
+        reader = self.spark.read.schema(schemas.ddl(table.columns)).option("__globPaths__", "false")
+        files = [f"file:{path}" for path in self.files(table, segments)]
+        if table.by_segment and files:
+            reader = reader.option("basePath", f"{self.location}/{table.name}")
+        return reader.parquet(*files).select(table.names)
+
+    def read_rows(self, table: Table) -> list[dict[str, Any]]:
+        return [row for path in self.files(table) for row in pq.ParquetFile(path).read().to_pylist()]
+
+    def write_rows(self, table: Table, rows: list[dict[str, Any]]) -> None:
+        path = self.folder / table.name / f"part-{uuid.uuid4().hex}.parquet"
+        pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
+        _flush(path)
+        self._commit(table, [(path, len(rows))], "overwrite")
+
+    def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
+        self.scratch.mkdir(exist_ok=True)
+        mark = self.scratch / uuid.uuid4().hex
+        mark.touch()
+        answers = rows.mapInArrow(partial(_write_files, work, mark, step.slice), "report STRING").collect()
+        staged = Staged(step, [json.loads(row["report"]) for row in answers])
+        if any("unshared" in report for report in staged.reports):
+            raise CrawlError(
+                f"the executors cannot see the store at {self.folder}, so nothing was fetched",
+                fix="use a --store that all machines share: a mounted folder, s3a://, hdfs:// or catalog:",
+            )
+        draft = self.scratch / "staged.draft"
+        draft.write_text(json.dumps({"step": vars(step), "reports": staged.reports}))
+        _flush(draft)
+        draft.replace(self._manifest)
+        return staged
+
+    def staged(self) -> Staged | None:
+        if not self._manifest.exists():
+            return None
+        manifest = json.loads(self._manifest.read_text())
+        return Staged(Step(**manifest["step"]), manifest["reports"])
+
+    def publish(self, staged: Staged, table: Table) -> None:
+        folder = self.folder / table.name / f"segment={staged.step.segment}"
+        files = [
+            (folder / entry["file"], entry["rows"]) for entry in staged.reports if entry.get("table") == table.name
+        ]
+        if not files or str(files[0][0]) in self.files(table, [staged.step.segment]):
+            return
+        folder.mkdir(exist_ok=True)
+        for path, _ in files:
+            if not path.exists():
+                (self.scratch / path.name).replace(path)
+        self._commit(table, files, "append", {"segment": staged.step.segment})
+
+    def clear_staged(self) -> None:
+        self._manifest.unlink(missing_ok=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _commit(
+        self, table: Table, files: list[tuple[Path, int]], mode: str, partition: dict[str, str] | None = None
+    ) -> None:
+        from deltalake.transaction import AddAction
+
+        root, now_ms = self.folder / table.name, int(time.time() * 1000)
+        actions: list[Any] = [
+            AddAction(
+                path.relative_to(root).as_posix(),
+                path.stat().st_size,
+                partition or {},
+                now_ms,
+                True,
+                json.dumps({"numRecords": rows}),
+            )
+            for path, rows in files
+        ]
+        # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
+        (root / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
+        delta = self.delta(table)
+        delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
+        _flush(root / "_delta_log" / f"{delta.version() + 1:020}.json")
+
+
+class _ParquetFile:
+    def __init__(self, folder: Path, table: Table, slice_number: int) -> None:
+        self._table, self._slice = table, pa.scalar(slice_number, schemas.INT)
+        self._path = folder / f"part-{slice_number:05}-{uuid.uuid4().hex}.parquet"
+        self._schema = pa.schema(table.columns[1:])
+        self._rows = self.bytes = 0
+        small = [entry.name for entry in self._schema if entry.name not in ("body", "text")]
+        # zstd passes quickly over bodies that arrived compressed.
+        self._writer = pq.ParquetWriter(
+            self._path,
+            self._schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=False,
+            write_statistics=small,
+            write_batch_size=16 if len(small) < len(self._schema) else 1024,
+        )
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        numbers = pa.repeat(self._slice, batch.num_rows)
+        self._writer.write_batch(pa.RecordBatch.from_arrays([numbers, *batch.columns], schema=self._schema))
+        self._rows += batch.num_rows
+        self.bytes += batch.nbytes
+
+    def close(self) -> dict[str, Any]:
+        self._writer.close()
+        _flush(self._path)
+        return {"table": self._table.name, "file": self._path.name, "rows": self._rows}
+
+
+def _write_files(
+    work: Work, mark: Path, slice_number: int, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    files: dict[str, _ParquetFile] = {}
+    reports: list[dict[str, Any]] = []
+    for output in work(batches) if mark.exists() else [{"unshared": True}]:
+        if isinstance(output, dict):
+            reports.append(output)
+            continue
+        name, batch = output
+        if name not in files:
+            files[name] = _ParquetFile(mark.parent, schemas.TABLES[name], slice_number)
+        files[name].write(batch)
+        if files[name].bytes > FILE_BYTES:
+            reports.append(files.pop(name).close())
+    reports += [file.close() for file in files.values()]
+    for _ in batches:
+        pass  # Spark reuses a worker only if it has read all its input
+    yield pa.record_batch({"report": pa.array(map(json.dumps, reports), schemas.TEXT)})
+
+
+def _flush(path: Path) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,180 @@
+"""Start a Spark session with Delta. The only module that touches the JVM."""
+
+import logging
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from lakecrawl.errors import CrawlError
+from lakecrawl.store import jars
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+MIN_JAVA = 17
+EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+
+# Ours unless the user's spark-submit flags say otherwise. No result depends on any of them.
+TUNING = {
+    "spark.app.name": "lakecrawl",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # A batch is counted in rows, and a row of content can be 10 MiB.
+    "spark.sql.parquet.columnarReaderBatchSize": "16",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(8 * 2**20),
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.hadoop.parquet.page.size.row.check.min": "4",
+    "spark.hadoop.parquet.block.size": str(32 * 2**20),
+}
+
+
+def under_spark_submit() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def get_session(
+    say: Callable[[str], None], *, large: bool = False, conf: dict[str, str] | None = None
+) -> "SparkSession":
+    """The session that is already running, untouched, or else a new one. `large` is for a big store."""
+    try:
+        from pyspark import SparkConf, SparkContext
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise CrawlError("Spark is not installed", fix='pip install "lakecrawl[spark]"') from None
+    if session := SparkSession.getActiveSession():
+        return session
+    if SparkContext._active_spark_context or {"DATABRICKS_RUNTIME_VERSION", "SPARK_REMOTE"} & os.environ.keys():
+        return SparkSession.builder.getOrCreate()
+    if under_spark_submit():
+        SparkContext._ensure_initialized()
+        given = dict(SparkConf().getAll())
+        options = _join_running_jvm(SparkContext._jvm, given, say)
+    else:
+        check_java()
+        given, options = {}, _new_jvm_options(jars.delta_jars(say), large)
+    if given.get("spark.master", "local").startswith("local"):
+        options |= _one_machine_options()
+    options = {key: value for key, value in (TUNING | options).items() if key not in given} | (conf or {})
+    options["spark.sql.extensions"] = ",".join({*given.get("spark.sql.extensions", EXTENSION).split(","), EXTENSION})
+    if not under_spark_submit():
+        _launch_jvm(SparkConf(loadDefaults=False).setAll(list(options.items())))
+    logging.getLogger("SQLQueryContextLogger").disabled = True  # it prints each exception before raising it
+    return SparkSession.builder.config(map=dict(options)).getOrCreate()
+
+
+def _launch_jvm(conf: Any) -> None:
+    """The JVM's start-up chatter goes to a file, which is shown only if it fails."""
+    from pyspark import SparkContext
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.java_gateway import launch_gateway
+
+    if SparkContext._gateway:
+        return
+    with tempfile.TemporaryFile() as log:
+        streams = {"stdout": 2} if os.environ.get("LAKECRAWL_SPARK_LOG") else {"stdout": log, "stderr": log}
+        try:
+            SparkContext._ensure_initialized(gateway=launch_gateway(conf, streams))
+        except PySparkRuntimeError:
+            log.seek(0)
+            raise CrawlError(f"Spark did not start:\n{log.read()[-1000:].decode(errors='replace')}") from None
+
+
+def check_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    if java is None:
+        where = f"in JAVA_HOME ({home})" if home else "on PATH"
+        raise CrawlError(
+            f"Java {MIN_JAVA} or newer is needed, and there is none {where}: install a JDK such as OpenJDK 17"
+        )
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    version = re.search(r'version "(?:1\.)?(\d+)', answer)
+    if not version or int(version[1]) < MIN_JAVA:
+        found = f"is Java {version[1]}" if version else "does not run"
+        raise CrawlError(f"Java {MIN_JAVA} or newer is needed, and {java} {found}: install a JDK such as OpenJDK 17")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def task_slots(spark: "SparkSession") -> int:
+    """How many tasks run at once. Asked through SQL, which Spark Connect also answers."""
+    found = spark.range(2**16).selectExpr("spark_partition_id() AS task").selectExpr("max(task) + 1").first()
+    return found[0] if found else 1
+
+
+def write_to_jvm_stderr(text: str) -> None:
+    """spark-submit merges Python's standard error into standard output; the JVM's own stays apart."""
+    from pyspark import SparkContext
+
+    SparkContext._ensure_initialized()
+    jvm: Any = SparkContext._jvm
+    jvm.java.lang.System.err.print(text)
+
+
+def _one_machine_options() -> dict[str, str]:
+    return {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": str(cores()),
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.ui.retainedExecutions": "5",
+        "spark.ui.retainedJobs": "20",
+        "spark.ui.retainedStages": "20",
+        "spark.sql.ui.explainMode": "simple",
+    }
+
+
+def _new_jvm_options(delta: list[Path], large: bool) -> dict[str, str]:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    heap_mb = min(max(psutil.virtual_memory().total // 2**20 // 4, 1024), 16_384)
+    # The optimising compiler pays only in long jobs, and takes a core from a short one.
+    flags = ["-XX:+UseParallelGC", "-Xms768m", "-Xmn512m", *([] if large else ["-XX:TieredStopAtLevel=1"])]
+    flags += [f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
+    flags += shlex.split(os.environ.get("LAKECRAWL_JAVA_OPTIONS", ""))
+    return {
+        "spark.master": f"local[{cores()}]",
+        "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, delta)),
+        "spark.driver.extraJavaOptions": shlex.join(flags),
+    }
+
+
+def _log_settings() -> Path:
+    return Path(__file__).with_name("log4j2.properties")
+
+
+def _join_running_jvm(jvm: Any, given: dict[str, str], say: Callable[[str], None]) -> dict[str, str]:
+    """Under spark-submit it is too late for --packages, so Delta's jars go to the running class loader."""
+    options = {}
+    if given.get("spark.master", "local").startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if not os.environ.get("SPARK_CONF_DIR"):
+            jvm.org.apache.logging.log4j.core.config.Configurator.reconfigure(
+                jvm.java.net.URI(_log_settings().as_uri())
+            )
+        with suppress(Exception):  # Ctrl-C is for Python to handle: it commits what was fetched first
+            jvm.sun.misc.Signal.handle(jvm.sun.misc.Signal("INT"), jvm.sun.misc.SignalHandler.SIG_IGN)
+    loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
+    if loader.getResource(EXTENSION.replace(".", "/") + ".class") is None:
+        uris = [jar.as_uri() for jar in jars.delta_jars(say)]
+        for uri in uris:
+            loader.addURL(jvm.java.net.URL(uri))
+        options["spark.jars"] = ",".join(filter(None, [given.pop("spark.jars", ""), *uris]))
+    return options

@@ -1,0 +1,186 @@
+"""Delta tables through Spark alone, wherever they are: a path, a URI or a catalog."""
+
+import json
+import re
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from lakecrawl.errors import CrawlError
+from lakecrawl.store import schemas
+from lakecrawl.store.schemas import SEGMENT_TABLES, Table, column, sql_text
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Report = dict[str, Any]
+# A task's work: batches in, and out come batches for named tables, and reports for the driver.
+Work = Callable[[Iterator[pa.RecordBatch]], Iterator[tuple[str, pa.RecordBatch] | Report]]
+
+# Databricks would turn deletion vectors on, which not every outside reader can read.
+PROPERTIES = {"delta.enableDeletionVectors": "false"}
+
+STAGING = Table(
+    "staging",
+    "The one copy of a slice, until each table has its rows",
+    [
+        column("report", schemas.TEXT, "A task's report, as JSON"),
+        column("step", schemas.TEXT, "The step that the rows belong to, as JSON"),
+        *(column(table.name, pa.struct(table.task_schema), "A row of that table") for table in SEGMENT_TABLES),
+    ],
+)
+
+
+@dataclass
+class Step:
+    """One Spark action that writes to segment tables. Once staged, it is only ever finished, never run again."""
+
+    kind: str
+    segment: str
+    slice: int
+    facts: dict[str, Any]
+
+
+@dataclass
+class Staged:
+    step: Step
+    reports: list[Report]
+
+
+class Tables:
+    is_local = False
+
+    def __init__(self, location: str, session: Callable[[], "SparkSession"]) -> None:
+        self.location = location.rstrip("/")
+        self._session = session
+        self._schema = location.removeprefix("catalog:") if location.startswith("catalog:") else None
+        if self._schema is not None and not re.fullmatch(r"[\w-]+\.[\w-]+", self._schema):
+            raise CrawlError(f"{location} is not a store", fix="write it as catalog:NAME.SCHEMA")
+
+    @property
+    def spark(self) -> "SparkSession":
+        return self._session()
+
+    def sql_name(self, table: Table) -> str:
+        if self._schema:
+            return f"{self._schema_name()}.`{table.name}`"
+        return "delta.`" + f"{self.location}/{table.name}".replace("`", "``") + "`"
+
+    def exists(self, table: Table) -> bool:
+        from pyspark.errors import AnalysisException
+
+        try:
+            return bool(self.read(table).columns)
+        except AnalysisException as error:
+            if re.search("NOT_FOUND|NOT_EXIST|MISSING_DELTA_TABLE|SCHEMA_NOT_SET", error.getCondition() or ""):
+                return False
+            raise
+
+    def create(self, table: Table) -> None:
+        if self._schema:
+            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema_name()}")
+        columns = ", ".join(
+            f"{schemas.ddl([entry])} COMMENT {sql_text(entry.metadata[b'comment'].decode())}" for entry in table.columns
+        )
+        properties = ", ".join(f"'{key}' = '{value}'" for key, value in (PROPERTIES | table.properties).items())
+        self.spark.sql(
+            f"CREATE TABLE IF NOT EXISTS {self.sql_name(table)} ({columns}) USING DELTA "
+            f"{'PARTITIONED BY (segment)' if table.by_segment else ''} "
+            f"COMMENT {sql_text(table.description)} TBLPROPERTIES ({properties})"
+        )
+
+    def read(self, table: Table, version: int | None = None) -> "DataFrame":
+        reader = self.spark.read.format("delta")
+        if version is not None:
+            reader = reader.option("versionAsOf", version)
+        return reader.table(self.sql_name(table)) if self._schema else reader.load(f"{self.location}/{table.name}")
+
+    def scan(self, table: Table, segments: Sequence[str] | None = None) -> "DataFrame":
+        """The rows as they are now, for use within one step."""
+        rows = self.read(table)
+        return rows if segments is None else rows.where(rows["segment"].isin(list(segments)))
+
+    def read_rows(self, table: Table) -> list[dict[str, Any]]:
+        """Only for tables that stay small."""
+        return self.read(table).toArrow().cast(table.schema).to_pylist()
+
+    def write_rows(self, table: Table, rows: list[dict[str, Any]]) -> None:
+        self.overwrite(table, self.frame(table.columns, rows).coalesce(1))
+
+    def frame(self, columns: list[pa.Field], rows: list[dict[str, Any]]) -> "DataFrame":
+        return self.spark.createDataFrame(pa.Table.from_pylist(rows, pa.schema(columns)), schemas.ddl(columns))
+
+    def overwrite(self, table: Table, rows: "DataFrame", where: str | None = None) -> None:
+        writer = rows.select(table.names).write.format("delta").mode("overwrite")
+        writer = writer.option("replaceWhere", where) if where else writer.option("partitionOverwriteMode", "static")
+        if self._schema:
+            writer.insertInto(self.sql_name(table), overwrite=True)
+        else:
+            writer.save(f"{self.location}/{table.name}")
+
+    def merge(self, table: Table, changes: "DataFrame", key: str, *, delete_when: str | None = None) -> None:
+        """Insert or replace whole rows, in one commit."""
+        view = f"lakecrawl_{uuid.uuid4().hex}"
+        changes.createTempView(view)
+        sets = ", ".join(f"`{name}` = new.`{name}`" for name in table.names)
+        names, values = (", ".join(f"{prefix}`{name}`" for name in table.names) for prefix in ("", "new."))
+        try:
+            self.spark.sql(
+                f"MERGE INTO {self.sql_name(table)} old USING {view} new ON old.{key} = new.{key} "
+                + (f"WHEN MATCHED AND {delete_when} THEN DELETE " if delete_when else "")
+                + f"WHEN MATCHED THEN UPDATE SET {sets} "
+                + f"WHEN NOT MATCHED {f'AND NOT ({delete_when})' if delete_when else ''} "
+                + f"THEN INSERT ({names}) VALUES ({values})"
+            )
+        finally:
+            self.spark.catalog.dropTempView(view)
+
+    def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
+        """Run the work once, and make all that it gives durable in one commit."""
+        self.create(STAGING)
+        widened = rows.mapInArrow(partial(_widen, work, json.dumps(vars(step))), schemas.ddl(STAGING.columns))
+        self.overwrite(STAGING, widened)
+        return self.staged() or Staged(step, [])
+
+    def staged(self) -> Staged | None:
+        """The step that was staged and not yet cleared."""
+        found = self.exists(STAGING) and self.read(STAGING).where("step IS NOT NULL").select("step", "report").collect()
+        if not found:
+            return None
+        return Staged(Step(**json.loads(found[0]["step"])), [json.loads(row["report"]) for row in found])
+
+    def publish(self, staged: Staged, table: Table) -> None:
+        """Give one table its rows. Doing so twice changes nothing."""
+        if any(report.get("table") == table.name for report in staged.reports):
+            segment, number = sql_text(staged.step.segment), staged.step.slice
+            rows = self.read(STAGING).where(f"{table.name} IS NOT NULL")
+            rows = rows.selectExpr(f"{segment} AS segment", f"{number} AS slice", f"{table.name}.*")
+            self.overwrite(table, rows, f"segment = {segment} AND slice = {number}")
+
+    def clear_staged(self) -> None:
+        if self.exists(STAGING):
+            self.spark.sql(f"DELETE FROM {self.sql_name(STAGING)}")
+
+    def _schema_name(self) -> str:
+        return ".".join(f"`{part}`" for part in (self._schema or "").split("."))
+
+
+def _widen(work: Work, step: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def wide(filled: dict[str, pa.Array], size: int) -> pa.RecordBatch:
+        arrays = [filled.get(entry.name, pa.nulls(size, entry.type)) for entry in STAGING.columns]
+        return pa.RecordBatch.from_arrays(arrays, schema=STAGING.schema)
+
+    reports, written = [], set()
+    for output in work(batches):
+        if isinstance(output, dict):
+            reports.append(output)
+        else:
+            name, batch = output
+            written.add(name)
+            yield wide({name: batch.to_struct_array()}, batch.num_rows)
+    for report in [*reports, *({"table": name} for name in written)]:
+        yield wide({"report": pa.array([json.dumps(report)]), "step": pa.array([step])}, 1)
