@@ -1,7 +1,7 @@
 # uv is taken from PATH, or installed into .tools on first use.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench references
 
 demo: $(UV)
 	@$(UV) run lakecrawl demo
@@ -24,3 +24,8 @@ bench: $(UV)
 .tools/bin/uv:
 	python3 -m venv .tools
 	.tools/bin/pip install --quiet uv
+
+# Files that are generated from the code. A test fails when they are stale.
+references: $(UV)
+	$(UV) run python -c "from lakecrawl.settings.reference import *; print(as_toml(), end='')" > conf/crawl.toml
+	$(UV) run python -c "from lakecrawl.store.reference import *; print(as_markdown(), end='')" > docs/tables.md

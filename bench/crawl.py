@@ -35,7 +35,7 @@ def main() -> None:
         print(f"{name:10} {cost.wall_s:6.1f} s  {web.pages / cost.wall_s:5.0f} pages/s  {cost.peak_gb:.2f} GB")
     if "lakecrawl" in costs:
         for log in sorted(Path(web.folder, "lakecrawl").glob("*/_delta_log")):
-            rows = sum(batch.num_rows for batch in DeltaTable(log.parent).to_pyarrow_dataset().to_batches())
+            rows = sum(batch.num_rows for batch in DeltaTable(log.parent).scan())
             print(f"  delta-rs read {rows:,} rows of {log.parent.name}")
     if len(costs) == 2:
         print(f"lakecrawl is {costs['scrapy'].wall_s / costs['lakecrawl'].wall_s:.2f}x as fast as Scrapy")

@@ -23,11 +23,13 @@ def run(args: argparse.Namespace) -> Result:
     if find_spec("pyspark") is None:
         raise CrawlError("Spark is not installed", fix='pip install "lakecrawl[spark]"')
     display = Display()
+    if command == "demo":
+        settings = {"fetch.delay_s": 0.1} | settings
     crawl = lakecrawl.Crawl(store, settings=settings, conf=conf, unset=unset, progress=display)
     if command == "demo":
         from lakecrawl.cli import demo
 
-        return demo.run(store, settings, display)
+        return demo.run(crawl, display)
     result = _call(crawl, command, options)
     display.note(f"Saved to {store}. {_next_step(crawl, result)}".strip())
     return result

@@ -164,7 +164,8 @@ class RequestsClient:
 
     def _adapter(self, origin: str) -> _Adapter:
         with self._lock:
-            adapter = self._adapters[origin] = self._adapters.pop(origin, None) or _Adapter(self._tls)
+            adapter = self._adapters.pop(origin) if origin in self._adapters else _Adapter(self._tls)
+            self._adapters[origin] = adapter
             if len(self._adapters) > max(KEPT_SITES, self._threads):
                 self._adapters.pop(next(iter(self._adapters))).close()
         return adapter

@@ -1,6 +1,5 @@
 """robots.txt, by RFC 9309."""
 
-import math
 import re
 
 from protego import Protego
@@ -9,7 +8,8 @@ MAX_BYTES = 512 * 1024  # section 2.5 asks for at least 500 KiB
 MAX_REDIRECTS = 5  # section 2.3.1.2
 MAX_AGE_S = 86_400  # section 2.4
 
-_AGENT_LINE = re.compile(r"^[ \t]*user[- ]?agent[ \t]*[: \t][ \t]*(\*(?!\S)|\*?[\w-]*).*", re.I | re.M | re.ASCII)
+_AGENT_LINE = re.compile(r"user[- ]?agent\s*[:\s]\s*(\*(?![^\s#])|\*?[a-z_-]*)", re.I)
+_RULE_LINE = re.compile(r"(?:di\w{3,7}w|allow)\b", re.I)  # with the usual misspellings of Disallow
 
 
 def robots_text(body: bytes) -> str:
@@ -20,17 +20,38 @@ def robots_text(body: bytes) -> str:
     return re.sub(rb"[^\t\n -~]", lambda byte: b"%%%02X" % byte[0][0], body).decode()
 
 
+def lines_for(text: str, agent: str) -> list[str]:
+    """The lines of the groups that name our agent, or else `*`, and those that belong to no group.
+
+    Protego would match part of a name, and let a Crawl-delay end a group. Sections 2.2.1 and 2.2.4 allow neither.
+    """
+    by_agent: dict[str, list[str]] = {}
+    sitemaps: list[str] = []
+    # Rules go to every agent of the group; a Crawl-delay only to those named since the last one.
+    group: set[str] = set()
+    latest: set[str] = set()
+    group_ended = latest_ended = False
+    for line in map(str.strip, text.split("\n")):
+        if named := _AGENT_LINE.match(line):
+            name = {named[1].lower().lstrip("*") or named[1]} & {"*", agent.lower()}
+            group, latest = name if group_ended else group | name, name if latest_ended else latest | name
+            group_ended = latest_ended = False
+            by_agent |= {new: [] for new in name - by_agent.keys()}
+        elif line.lower().startswith("site"):
+            sitemaps.append(line)
+        elif (is_rule := bool(_RULE_LINE.match(line))) or line.lower().startswith("crawl"):
+            for member in group if is_rule else latest:
+                by_agent[member].append(line)
+            group_ended, latest_ended = group_ended or is_rule, True
+    return by_agent.get(agent.lower(), by_agent.get("*", [])) + sitemaps
+
+
 class Rules:
     def __init__(self, text: str, agent: str) -> None:
-        # Protego would give us the group of any name that ours contains; section 2.2.1 wants it whole.
-        def ours_or_other(line: re.Match[str]) -> str:
-            name = line[1].lower()
-            return "User-agent: " + ("*" if name == "*" else "us" if name.lstrip("*") == agent.lower() else "other")
-
-        self._rules = Protego.parse(_AGENT_LINE.sub(ours_or_other, text))
-        delay_s = self._rules.crawl_delay("us")
-        self.crawl_delay_s = delay_s if delay_s and not math.isnan(delay_s) and delay_s > 0 else None
-        self.sitemaps = list(self._rules.sitemaps)
+        self._rules = Protego.parse("\n".join(["User-agent: *", *lines_for(text, agent)]))
+        delay_s = self._rules.crawl_delay("*")
+        self.crawl_delay_s = delay_s if delay_s and delay_s > 0 else None
+        self.sitemaps = list(dict.fromkeys(self._rules.sitemaps))
 
     def allows(self, url: str) -> bool:
-        return self._rules.can_fetch(url, "us")
+        return self._rules.can_fetch(url, "*")

@@ -5,6 +5,7 @@ import re
 import sys
 from email.message import Message
 from functools import lru_cache
+from typing import Any
 
 import brotli
 import turbohtml.detect  # noqa: F401 (registers the whatwg- codecs)
@@ -21,6 +22,7 @@ BINARY = "application/octet-stream"
 GZIP_MAGIC = b"\x1f\x8b"
 MAX_ENCODINGS = 4
 
+_CORRUPT: tuple[Any, ...] = (zlib_ng.error, brotli.error, zstd.ZstdError)
 _MAGIC = {b"%PDF-": PDF, b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 _MAGIC |= {GZIP_MAGIC: "application/gzip", b"PK\x03\x04": "application/zip"}
 _PROLOG = rb"(?:\xef\xbb\xbf)?(?:\s|<\?[^>]*>|<!--.*?-->)*+"
@@ -43,7 +45,7 @@ def decode_body(body: bytes, content_encoding: str | None, max_bytes: int) -> tu
     for name in reversed((content_encoding or "").lower().replace(" ", "").split(",")[:MAX_ENCODINGS]):
         try:
             body = _decompress(name, body, max_bytes + 1)
-        except (zlib_ng.error, brotli.error, zstd.ZstdError) as error:
+        except _CORRUPT as error:
             raise UndecodableBody(f"{name}: {error}") from None
         if len(body) > max_bytes:
             body, cut = body[:max_bytes], True

@@ -77,7 +77,8 @@ class Sandbox(Generic[Job, Result]):
             process.kill()
             code = process.wait()
             with self._changed:
-                self._changed.wait_for(lambda: self._unanswered or self._closed or started)
+                if not started:
+                    self._changed.wait_for(lambda: self._unanswered or self._closed)
                 if self._closed or not self._unanswered:
                     continue
                 job = self._unanswered.popleft()

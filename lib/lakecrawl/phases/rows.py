@@ -82,7 +82,11 @@ class Recorder:
                 row["etag"], row["last_modified"] = headers.get("etag"), headers.get("last-modified")
             counts["bytes"] += len(body)
             if store_content and attempt.outcome in _STORED:
-                stored = {"headers": headers, "content_encoding": headers.get("content-encoding"), "body": body}
+                stored: dict[str, Any] = {
+                    "headers": headers,
+                    "content_encoding": headers.get("content-encoding"),
+                    "body": body,
+                }
                 stored["truncated"] = response.truncated or bool(page and page.truncated)
                 self.add(CONTENT, row | stored, len(body) + sum(map(len, headers.values())))
         self.add(CRAWL_FETCH, row)

@@ -55,7 +55,7 @@ def _news(fetches: DataFrame, parses: DataFrame) -> DataFrame:
         f"min_by(link, {shortest}) AS link",
         "sum(score) AS link_score",
         "max(lastmod) AS new_lastmod",
-        "max(is_sitemap) AS seen_as_sitemap",
+        "max(is_sitemap) AS listed",
         "min(scope_root) AS new_root",
     ]
     return attempts.unionByName(parsed, allowMissingColumns=True).groupBy("url").agg(*map(F.expr, aggregates))
@@ -76,7 +76,7 @@ def _with_defaults(rows: DataFrame, now: datetime, recrawl: RecrawlSettings, sco
         ),
         # Segments may be applied out of order, and an older answer must not replace a newer one.
         "IF(attempt.fetched_at < old.fetched_at, NULL, attempt) AS attempt",
-        *["parse", "link", "link_score", "new_lastmod", "seen_as_sitemap", "new_root"],
+        *["parse", "link", "link_score", "new_lastmod", "listed", "new_root"],
     )
 
 
@@ -97,8 +97,8 @@ def _after_fetch(segment: str) -> dict[str, str]:
     got_body, answered = "attempt.outcome = 'success'", "event NOT IN ('failed', 'gave_up', 'deferred')"
     values = {name: f"IF({got_body}, parse.{name}, {name})" for name in ("signature", "canonical", "noindex")}
     values |= {
-        name: f"CASE WHEN {got_body} THEN attempt.{name} WHEN event = 'unchanged' THEN coalesce(attempt.{name}, {name}) "
-        f"ELSE {name} END"
+        name: f"""CASE WHEN {got_body} THEN attempt.{name}
+                       WHEN event = 'unchanged' THEN coalesce(attempt.{name}, {name}) ELSE {name} END"""
         for name in ("etag", "last_modified")
     }
     return values | {
@@ -115,7 +115,7 @@ def _after_fetch(segment: str) -> dict[str, str]:
         "changed_at": "IF(event = 'changed', attempt.fetched_at, changed_at)",
         "content_segment": f"IF({got_body}, {sql_text(segment)}, content_segment)",
         "duplicate_of": "IF(new_status = 'duplicate', duplicate_of, NULL)",
-        "is_sitemap": f"IF({got_body}, parse.is_sitemap, is_sitemap OR (signature IS NULL AND seen_as_sitemap <=> true))",
+        "is_sitemap": f"IF({got_body}, parse.is_sitemap, is_sitemap OR (signature IS NULL AND listed <=> true))",
     }
 
 
@@ -132,12 +132,14 @@ def _schedule(now: datetime, recrawl: RecrawlSettings) -> dict[str, str]:
                         WHEN event = 'unchanged' THEN least({start} * {GROW}, {ceiling})
                         ELSE {start} END"""
     # Rules, outages and sitemaps change sooner than pages do.
-    soon = "event = 'blocked' OR (event IN ('failed', 'gave_up') AND new_status != 'gone') OR is_sitemap OR parse.is_sitemap"
+    soon = "event = 'blocked' OR (event IN ('failed', 'gave_up') AND new_status != 'gone') "
+    soon += "OR is_sitemap OR parse.is_sitemap"
     wait = f"CASE WHEN attempt.again THEN 0 WHEN {soon} THEN least({interval}, {DAY_S}) ELSE {interval} END"
     newer = f"status IN {HELD_LIST} AND NOT new_lastmod <=> lastmod AND new_lastmod > least(lastmod, fetched_at)"
     return {
         "interval_s": interval,
-        "base_interval_s": f"IF(event NOT IN ('deferred', 'failed') AND base_interval_s >= 0, {setting}, base_interval_s)",
+        "base_interval_s": f"""IF(event NOT IN ('deferred', 'failed') AND base_interval_s IS NOT NULL,
+                                  {setting}, base_interval_s)""",
         "next_fetch_at": f"""CASE WHEN event != 'deferred' THEN {later("attempt.fetched_at", wait)}
                                   WHEN {newer} OR (status = 'gone' AND new_lastmod > fetched_at
                                                    AND NOT new_lastmod <=> lastmod)

@@ -159,6 +159,7 @@ _TEXT_CHECKS: dict[str, Callable[[Any], Any]] = {
     "network": _network,
     "plugin": _plugin,
     "public header": _public_header,
+    "agent": _matching(r"[A-Za-z_-]+", "may hold only letters, - and _, so that robots.txt can name it"),
     "token": _matching(r"[\w-]+", "may hold only letters, digits, - and _"),
     "header": _matching(r"[!-~][ -~]*", "must be one line of ASCII text"),
     "variable": _matching(r"[A-Z_][A-Z0-9_]*", "must be the NAME of an environment variable, not its value"),

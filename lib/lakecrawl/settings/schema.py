@@ -9,6 +9,7 @@ DAY_S = 86_400
 Regex = Annotated[str, "regex"]
 HostName = Annotated[str, "host"]
 HostOrNetwork = Annotated[str, "network"]
+AgentName = Annotated[str, "agent"]
 Token = Annotated[str, "token"]
 HeaderText = Annotated[str, "header"]
 PublicHeader = Annotated[str, "public header"]
@@ -26,7 +27,7 @@ def setting(default: Any, doc: str, *, least: float = 0, most: float = 10**12, e
 
 @dataclass(frozen=True)
 class AgentSettings:
-    name: Token = setting("lakecrawl", "Starts the User-Agent, and picks the robots.txt group")
+    name: AgentName = setting("lakecrawl", "Starts the User-Agent, and picks the robots.txt group")
     contact: HeaderText | None = setting(
         None, "A URL or address that site owners see in the User-Agent", example="https://example.org/bot"
     )

@@ -13,14 +13,16 @@ from lakecrawl.phases import fetch, hostdb
 from lakecrawl.progress import Result, Watcher
 from lakecrawl.scoring import Opic, scorer_for
 from lakecrawl.settings import Settings
-from lakecrawl.store import schemas
+from lakecrawl.store import schemas, session
 from lakecrawl.store.ledger import Segment, State
+from lakecrawl.store.local import LocalTables
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.store import Store
 from lakecrawl.urls.policy import LinkPolicy
 from lakecrawl.urls.scope import Scope
 
 MAX_SCOPE_SEEDS = 2_000_000
+SMALL_BYTES = 2 * 2**20
 
 
 @dataclass
@@ -40,6 +42,12 @@ class Context:
 
     def crawldb(self) -> DataFrame:
         return self.scan(schemas.CRAWLDB)
+
+    def is_small(self) -> bool:
+        tables, waiting = self.store.tables, [segment.segment for segment in self.store.ledger.open()]
+        if not isinstance(tables, LocalTables):
+            return False
+        return tables.size_bytes(schemas.CRAWLDB) + tables.size_bytes(schemas.CRAWL_PARSE, waiting) < SMALL_BYTES
 
     def update_crawldb(self, changes: DataFrame) -> None:
         self.store.tables.merge(schemas.CRAWLDB, changes, "url")
@@ -112,6 +120,7 @@ def one(rows: DataFrame, aggregate: str) -> Any:
 
 def timed(context: Context, activity: str, step: Callable[[], Result]) -> Result:
     context.watcher.working(activity)
+    session.suit_to_work(context.store.tables.spark, small=context.is_small())
     began = time.monotonic()
     result = step()
     result["seconds"] = round(time.monotonic() - began, 2)

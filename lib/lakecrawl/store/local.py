@@ -1,8 +1,8 @@
 """The same tables on a local disk, where three shortcuts save most of a small crawl's time.
 
 Tasks write their Parquet files themselves, so bodies never pass through the JVM and are written once. delta-rs
-commits those files, and keeps the small tables. And a step reads the files that the log lists, which spares
-Spark a job to rebuild each table's state.
+commits those files, and replaces a small table whole, which is quicker than a MERGE. And a step reads the files
+that the log lists, which spares Spark a job to rebuild each table's state.
 """
 
 import json
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 FILE_BYTES = 256 * 2**20
+REPLACE_WHOLE_BYTES = 64 * 2**20
 
 
 class LocalTables(Tables):
@@ -82,6 +83,29 @@ class LocalTables(Tables):
         _flush(path)
         self._commit(table, [(path, len(rows))], "overwrite")
 
+    def size_bytes(self, table: Table, segments: Sequence[str] | None = None) -> int:
+        return sum(map(os.path.getsize, self.files(table, segments))) if self.exists(table) else 0
+
+    def overwrite(self, table: Table, rows: "DataFrame", where: str | None = None) -> None:
+        if where or table.by_segment or table.has_change_feed:
+            return super().overwrite(table, rows, where)
+        draft = self.scratch / uuid.uuid4().hex
+        rows = rows.selectExpr(*(f"CAST(`{c.name}` AS {schemas.sql_type(c.type)})" for c in table.columns))
+        rows.write.option("compression", "snappy").parquet(f"file:{draft}")
+        if not (written := sorted(draft.glob("part-*.parquet"))):
+            raise self._unshared()
+        files = [_flush(path.replace(self.folder / table.name / path.name)) for path in written]
+        self._commit(table, [(path, pq.read_metadata(path).num_rows) for path in files], "overwrite")
+        shutil.rmtree(draft)
+
+    def merge(self, table: Table, changes: "DataFrame", key: str, *, delete_when: str | None = None) -> None:
+        if table.has_change_feed or self.size_bytes(table) > REPLACE_WHOLE_BYTES:
+            return super().merge(table, changes, key, delete_when=delete_when)
+        old = self.scan(table).selectExpr("*", "false AS changed", "false AS deleted")
+        rows = old.union(changes.selectExpr(*table.names, "true", delete_when or "false"))
+        rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {key} ORDER BY changed DESC) AS age")
+        self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
+
     def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
         self.scratch.mkdir(exist_ok=True)
         mark = self.scratch / uuid.uuid4().hex
@@ -89,10 +113,7 @@ class LocalTables(Tables):
         answers = rows.mapInArrow(partial(_write_files, work, mark, step.slice), "report STRING").collect()
         staged = Staged(step, [json.loads(row["report"]) for row in answers])
         if any("unshared" in report for report in staged.reports):
-            raise CrawlError(
-                f"the executors cannot see the store at {self.folder}, so nothing was fetched",
-                fix="use a --store that all machines share: a mounted folder, s3a://, hdfs:// or catalog:",
-            )
+            raise self._unshared()
         draft = self.scratch / "staged.draft"
         draft.write_text(json.dumps({"step": vars(step), "reports": staged.reports}))
         _flush(draft)
@@ -121,6 +142,12 @@ class LocalTables(Tables):
     def clear_staged(self) -> None:
         self._manifest.unlink(missing_ok=True)
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _unshared(self) -> CrawlError:
+        return CrawlError(
+            f"the executors cannot see the store at {self.folder}",
+            fix="use a --store that all machines share: a mounted folder, s3a://, hdfs:// or catalog:",
+        )
 
     def _commit(
         self, table: Table, files: list[tuple[Path, int]], mode: str, partition: dict[str, str] | None = None
@@ -197,6 +224,7 @@ def _write_files(
     yield pa.record_batch({"report": pa.array(map(json.dumps, reports), schemas.TEXT)})
 
 
-def _flush(path: Path) -> None:
+def _flush(path: Path) -> Path:
     with open(path, "rb") as file:
         os.fsync(file.fileno())
+    return path

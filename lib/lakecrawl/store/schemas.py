@@ -33,6 +33,10 @@ class Table:
         return self.names[:2] == ["segment", "slice"]
 
     @property
+    def has_change_feed(self) -> bool:
+        return "delta.enableChangeDataFeed" in self.properties
+
+    @property
     def task_schema(self) -> pa.Schema:
         """What a task writes; the store adds the segment and the slice."""
         return pa.schema(self.columns[2:])

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import psutil
 
@@ -35,10 +36,20 @@ TUNING = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(8 * 2**20),
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.artifact.isolation.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.hadoop.parquet.page.size.row.check.min": "4",
     "spark.hadoop.parquet.block.size": str(32 * 2**20),
 }
+BY_SIZE = {
+    "spark.sql.adaptive.enabled": ("false", "true"),
+    "spark.sql.codegen.wholeStage": ("false", "true"),
+    "spark.sql.codegen.factoryMode": ("NO_CODEGEN", "FALLBACK"),
+}
+
+# The sessions that we started, each with the options that the user chose.
+_ours: "WeakKeyDictionary[SparkSession, set[str]]" = WeakKeyDictionary()
 
 
 def under_spark_submit() -> bool:
@@ -72,7 +83,16 @@ def get_session(
     if not under_spark_submit():
         _launch_jvm(SparkConf(loadDefaults=False).setAll(list(options.items())))
     logging.getLogger("SQLQueryContextLogger").disabled = True  # it prints each exception before raising it
-    return SparkSession.builder.config(map=dict(options)).getOrCreate()
+    session = SparkSession.builder.config(map=dict(options)).getOrCreate()
+    _ours[session] = set(given) | set(conf or ())
+    return session
+
+
+def suit_to_work(spark: "SparkSession", *, small: bool) -> None:
+    """Compiling and replanning a query cost more than they save on few rows. Another's session is left alone."""
+    for key, (for_small, for_large) in BY_SIZE.items() if spark in _ours else ():
+        if key not in _ours[spark]:
+            spark.conf.set(key, for_small if small else for_large)
 
 
 def _launch_jvm(conf: Any) -> None:

@@ -4,15 +4,18 @@ import re
 import string
 from urllib.parse import quote
 
-from ada_url import join_url
+from ada_url import join_url, normalize_url
 
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _TO_ESCAPE = re.compile(r"%(?:[0-9a-fA-F]{2})?|[^\w\-.~!$&'()*+,;=:@/?]", re.ASCII)
 _SESSION_PARAMETER = re.compile(
-    r"(?:(?:j|php|bv_|asp)?sess(?:ion)?_?id\w*|oscsid|zenid|cfid|cftoken)=.*|(?:[jl]?sid|s)=[0-9a-f]{32}", re.I
+    r"(?:(?:j|php|bv_|asp)sess(?:ion)?id\w*|oscsid|zenid|cfid|cftoken)=.*"
+    # These names also number stories and conference sessions, so the value must look generated.
+    r"|sess(?:ion)?_?id=(?=.*\d)(?=.*[a-z])\w{16,}|[jl]?sid=[0-9a-f]{32}",
+    re.I,
 )
 _SESSION_IN_PATH = re.compile(r";(?:j|php)?sess(?:ion)?id=[^/;]*|/\((?:[a-z]\([0-9a-z]{24}\))+\)(?=/)", re.I)
-_MAYBE_SESSION = re.compile(r"sess|sid=|s=[0-9a-f]{32}|zenid=|cfid=|cftoken=|/\(", re.I)
+_MAYBE_SESSION = re.compile(r"sess|sid=|zenid=|cfid=|cftoken=|/\(", re.I)
 # Most links are already in normal form, and matching this is five times quicker than finding that out.
 _PLAIN_PATH = r"(?:/(?!\.)[\w\-.~,:@!+]*)+"
 _is_plain_path = re.compile(_PLAIN_PATH, re.ASCII).fullmatch
@@ -28,7 +31,7 @@ _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]*):", re.I)
 def resolve(reference: str, base: str | None = None) -> str | None:
     """The absolute URL by the WHATWG standard, or None if there is none."""
     try:
-        return join_url(base or reference, reference)
+        return join_url(base, reference) if base else normalize_url(reference)
     except ValueError:
         return None
 
@@ -37,7 +40,7 @@ def normalise(reference: str, base: str | None = None) -> str | None:
     """The http(s) URL that we know a link by, or None. Normalising twice changes nothing."""
     if _is_plain_url(reference):
         return reference
-    if base and _is_plain_path(reference) and reference[:2] != "//":
+    if base and base[:4] == "http" and _is_plain_path(reference) and reference[:2] != "//":
         return base[: base.index("/", 8)] + reference
     url = request_form(reference, base)
     if url is None:
