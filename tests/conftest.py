@@ -1,7 +1,10 @@
 import itertools
+import os
+import socket
 from pathlib import Path
 
 import pytest
+import trustme
 from hypothesis import settings as hypothesis_settings
 
 from tests.sites import Site
@@ -36,6 +39,7 @@ def serve():
 def spark():
     from lakecrawl.store import session
 
+    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])  # tasks load the tests' plug-ins
     started = session.get_session(print)
     session.suit_to_work(started, small=True)
     return started
@@ -49,3 +53,26 @@ def new_crawl(spark, tmp_path):
         return Crawl(tmp_path / store, spark=spark, settings={"fetch.delay_s": 0, **(settings or {})}, **options)
 
     return make
+
+
+@pytest.fixture
+def authority(tmp_path):
+    made = trustme.CA()
+    made.settings = {"fetch.ca_file": tmp_path / "ca.pem"}
+    made.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return made
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """A DNS of our own for this process: these names, loopback addresses, and nothing else."""
+    known, real = {}, socket.getaddrinfo
+
+    def look_up(host, *arguments, **options):
+        name = host.decode() if isinstance(host, bytes) else host
+        if name not in known and not name.startswith("127."):
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return real(known.get(name, name), *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return known

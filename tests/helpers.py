@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from deltalake import DeltaTable
+from pyspark.cloudpickle import dumps
 
 from lakecrawl.datum import Datum
 from lakecrawl.fetcher.engine import Engine, Plan
@@ -55,7 +56,7 @@ def fetch(*seeds, settings=None, seconds=20, trusted=None):
     policy = policy_for(seeds, {"fetch.delay_s": 0, **(settings or {})})
     trusted, settings = list(seeds if trusted is None else trusted), policy.settings
     identity, network = Identity(settings, map(origin_of, trusted)), network_for(settings, trusted)
-    plan = Plan(policy, identity, network, scorer_for(settings.scoring), seconds, True, True, round_started_at=0)
+    plan = Plan(policy, identity, network, scorer_for(settings.scoring), seconds, True, True, 0, False, dumps)
     frontier = Frontier()
     for url in seeds:
         name = without_www(host_of(url))
@@ -63,7 +64,6 @@ def fetch(*seeds, settings=None, seconds=20, trusted=None):
         frontier.add(Item(Datum(url, url, 1.0), 1.0))
     engine = Engine(plan, frontier)
     attempts = Fetched(result for result in engine.run() if isinstance(result, Attempt))
-    attempts.engine = engine
     return attempts
 
 

@@ -1,6 +1,7 @@
 """Real HTTP servers on loopback, which note what they were asked and when."""
 
 import socket
+import ssl
 import threading
 import time
 from collections import Counter
@@ -154,3 +155,9 @@ def closed_port():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         return unused.getsockname()[1]
+
+
+def tls_site(serve, routes, authority, name="127.0.0.1", **options):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert(name, **options).configure_cert(context)
+    return serve(routes, tls=context, address="127.0.0.1")

@@ -1,16 +1,14 @@
 """The engine against real servers, without Spark."""
 
-import ssl
 import time
 
 import pytest
-import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lakecrawl.phases.fetch import share
 from tests.helpers import fetch
-from tests.sites import Reply, page, pauses, redirect, robots
+from tests.sites import Reply, page, pauses, redirect, robots, tls_site
 
 
 @pytest.mark.parametrize(
@@ -86,20 +84,6 @@ def test_a_body_is_cut_at_max_bytes(serve):
     site = serve({"/": Reply("<p>" + "x" * 5000)})
     attempt = fetch(site.url(), settings={"fetch.max_bytes": 1000})[site.url()]
     assert (len(attempt.response.body), attempt.page.truncated) == (1000, True)
-
-
-def tls_site(serve, routes, authority, name="127.0.0.1", **options):
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert(name, **options).configure_cert(context)
-    return serve(routes, tls=context, address="127.0.0.1")
-
-
-@pytest.fixture
-def authority(tmp_path):
-    made = trustme.CA()
-    made.settings = {"fetch.ca_file": tmp_path / "ca.pem"}
-    made.cert_pem.write_to_path(tmp_path / "ca.pem")
-    return made
 
 
 def test_tls_is_verified(serve, authority):

@@ -27,7 +27,8 @@ def parse(request):
 def test_title_author_date_and_meta(parse):
     page = parse(
         """<html lang=en><title> A  title </title><meta NAME=Author content="The editors"><base href="/b/">
-        <meta http-equiv=Pragma content=no-cache><meta property="article:published_time" content="2024-03-05T10:00+02:00">
+        <meta http-equiv=Pragma content=no-cache>
+        <meta property="article:published_time" content="2024-03-05T10:00+02:00">
         <meta name=robots content=NOARCHIVE><link rel=canonical href="c"><svg><title>icon</title></svg>"""
     )
     document = page.document

@@ -1,6 +1,8 @@
 """urllib3 connections that check each address before they connect, and that another thread can cut."""
 
 import http.client
+import io
+import re
 import socket
 import threading
 import time
@@ -13,6 +15,9 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from lakecrawl.urls.addresses import AddressGuard
 
 MAX_HEADERS = 1000
+MAX_HEAD_BYTES = 256 * 1024
+
+_FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:(.*[^\r\n]|)")
 
 
 class Unreachable(Exception):
@@ -61,10 +66,33 @@ def allowed_addresses(host: str, port: int, guard: AddressGuard) -> list[Any]:
 
 
 class _Response(http.client.HTTPResponse):
-    def _read_status(self) -> tuple[str, int, str]:
-        version, status, reason = super()._read_status()  # type: ignore[misc]
-        # http.client passes over only 100, and would take Early Hints for the answer.
-        return version, 100 if 102 <= status < 200 else status, reason
+    """Reads a head as browsers do. http.client takes Early Hints for the answer, and stops at a malformed line."""
+
+    def begin(self) -> None:
+        wire = self.fp
+        head = _read_head(wire)
+        while re.match(rb"\S+ 1(?!01)\d\d", head):
+            head = _read_head(wire)
+        self.fp = io.BytesIO(head)  # type: ignore[assignment]
+        try:
+            super().begin()
+        finally:
+            self.fp = wire
+
+
+def _read_head(wire: io.BufferedReader) -> bytes:
+    lines, room = [wire.readline(1024)], MAX_HEAD_BYTES
+    while lines[0].startswith(b"HTTP/") and (line := wire.readline(room)) not in (b"\r\n", b"\n"):
+        room -= len(line)
+        if room <= 0:
+            raise http.client.LineTooLong("the headers")
+        if not line:
+            raise ConnectionResetError("the connection closed within the headers")
+        if field := _FIELD.match(line):
+            lines.append(field[1] + b":" + field[2].replace(b"\r", b" ") + b"\r\n")
+        elif line[0] in b" \t" and len(lines) > 1:
+            lines[-1] = lines[-1][:-2] + b" " + line.strip().replace(b"\r", b" ") + b"\r\n"
+    return b"".join(lines)
 
 
 class GuardedConnection(HTTPConnection):

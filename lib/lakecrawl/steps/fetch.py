@@ -43,6 +43,8 @@ def fetch(
     segment = context.pick(name, "fetch", (State.GENERATED, State.FETCHING), ())
     if segment is None:
         return Result(phase="fetch", segment=None, pages=0)
+    if context.store.tables.spark.conf.get("spark.speculation", "false") == "true":
+        raise CrawlError("spark.speculation is on, so two tasks could ask one host at once", fix="turn it off")
     ledger, resumed = context.store.ledger, segment.state == State.FETCHING
     if not segment.slices:
         # Without stored bodies there is nothing to parse later.

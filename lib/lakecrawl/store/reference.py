@@ -6,8 +6,8 @@ HEADER = f"""\
 # Tables
 
 Each is a Delta table at `STORE/NAME` that Spark and delta-rs read without lakecrawl. Times are UTC. The store format is
-version {FORMAT_VERSION}. Tables with a `slice` column keep every round's rows, partitioned by `segment`; a page's current
-content and parse are those of its `crawldb.content_segment`.
+version {FORMAT_VERSION}. Tables with a `slice` column keep every round's rows, partitioned by `segment`; a page's
+current content and parse are those of its `crawldb.content_segment`.
 
 ```python
 from deltalake import DeltaTable

@@ -1,0 +1,147 @@
+"""Any step can be killed and run again, with the same end result."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from lakecrawl import CrawlError
+from lakecrawl.errors import StepFailed
+from lakecrawl.scoring import Opic
+from lakecrawl.store import local
+from lakecrawl.store.local import LocalTables
+from tests.helpers import by_path, rows
+from tests.sites import page, robots
+from tests.test_cycle import KNOWN_ANSWER, answer_of, known_site, wide_site
+
+
+class Killed(BaseException):
+    pass
+
+
+def end_state(crawl):
+    tables = {
+        name: sorted(row["url"] for row in rows(crawl, name)) for name in ("crawl_fetch", "content", "parse_text")
+    }
+    tables["crawldb"] = sorted(
+        (r["url"], r["status"], round(r["score"], 9), r["retries"]) for r in rows(crawl, "crawldb")
+    )
+    tables["links"] = sorted((r["url"], link["url"]) for r in rows(crawl, "parse_data") for link in r["outlinks"])
+    tables["hosts"] = [(row["host"], row["urls"], row["fetched"]) for row in rows(crawl, "hostdb")]
+    tables["ledger"] = [(row["state"], row["pages"], row["parsed"]) for row in rows(crawl, "segments")]
+    return tables
+
+
+def kill_at(patch, moment):
+    """Raise at the given moment, where there is one before and one after every commit."""
+    moments = itertools.count()
+
+    def wrap(name):
+        original = getattr(LocalTables, name)
+
+        def killing(*arguments, **options):
+            if next(moments) == moment:
+                raise Killed
+            result = original(*arguments, **options)
+            if next(moments) == moment:
+                raise Killed
+            return result
+
+        patch.setattr(LocalTables, name, killing)
+
+    wrap("_commit"), wrap("stage")
+    return moments
+
+
+@pytest.mark.parametrize(
+    ("settings", "every"),
+    [
+        ({}, 9),
+        pytest.param({}, 1, marks=pytest.mark.slow),
+        pytest.param({"fetch.parse": False}, 1, marks=pytest.mark.slow),
+    ],
+)
+def test_a_failure_before_and_after_every_commit(serve, new_crawl, settings, every):
+    site = serve(known_site())
+
+    def run(name):
+        crawl = new_crawl(settings, store=name, progress=False)
+        crawl.run(site.url(), rounds=1 if settings else None)
+        return crawl
+
+    with pytest.MonkeyPatch.context() as patch:
+        moments = kill_at(patch, None)
+        expected = end_state(run("calm"))
+    requests = site.counts()
+    for moment in range(every // 2, next(moments), every):
+        site.hits.clear()
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+            kill_at(patch, moment)
+            run(f"killed{moment}")
+        crawl = new_crawl(store=f"killed{moment}")
+        if not (settings and crawl.store.info.get("run", 0) is None):  # or the run had ended, and this would be another
+            run(f"killed{moment}")
+        assert end_state(crawl) == expected, moment
+        assert site.counts() == requests, moment
+
+
+class KillsItsWorker(Opic):
+    def distribute(self, score, url, targets):
+        if url.endswith("/b"):
+            os._exit(1)
+        return super().distribute(score, url, targets)
+
+
+def test_a_failed_task_and_a_full_disk_leave_the_store_whole(serve, new_crawl, monkeypatch):
+    site = serve(known_site())
+    with pytest.raises(StepFailed, match=r"(?s)a step failed.*is whole"):
+        new_crawl({"scoring.scorer": KillsItsWorker}).run(site.url())
+    crawl = new_crawl(unset=["scoring.scorer"])
+    assert rows(crawl, "content") == []
+    with monkeypatch.context() as patch, pytest.raises(StepFailed, match="the disk is full"):
+        patch.setattr(local, "_flush", lambda path: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
+        crawl.run()
+    crawl.run()
+    assert answer_of(crawl, site) == KNOWN_ANSWER
+
+
+def test_a_second_writer_is_refused(new_crawl):
+    first = new_crawl()
+    with first.store.writing(create=True), pytest.raises(CrawlError, match="another lakecrawl is writing"):
+        new_crawl().inject("http://a.example/")
+    assert new_crawl().inject("http://a.example/").seeds == 1
+
+
+def start_crawl(site, store, pages):
+    command = [sys.executable, "-m", "lakecrawl", "crawl", site.url(), "--store", store, "--set", "fetch.delay_s=0.2"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    while len(site.paths()) < pages:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.05)
+    return process
+
+
+def test_ctrl_c_keeps_what_was_fetched(serve, new_crawl):
+    site, crawl = serve(wide_site(size=100)), new_crawl()
+    process = start_crawl(site, crawl.store.folder, pages=5)
+    os.killpg(process.pid, signal.SIGINT)
+    assert "the same command goes on" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    assert 5 <= len(site.paths()) < 100
+    assert sorted(by_path(crawl, site, "content")) == sorted(site.paths())
+    crawl.run()
+    assert len(site.paths()) == len(set(site.paths())) == 101
+
+
+@pytest.mark.slow
+def test_after_kill_9_the_crawl_goes_on_at_once(serve, new_crawl):
+    site, crawl = serve({"/robots.txt": robots(""), "*": page(*map(str, range(100)))}), new_crawl()
+    process = start_crawl(site, crawl.store.folder, pages=5)
+    process.kill()
+    process.wait()
+    assert crawl.run().statuses == {"fetched": 101}
+    assert len(rows(crawl, "content")) == 101
