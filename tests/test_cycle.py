@@ -6,7 +6,7 @@ import pytest
 
 from lakecrawl import Crawl, CrawlError
 from lakecrawl.fetcher.frontier import url_hash
-from lakecrawl.phases.fetch import _keys_for_partitions
+from lakecrawl.phases.placing import partition_keys
 from lakecrawl.scoring import Opic
 from lakecrawl.store.schemas import TABLES
 from tests.helpers import by_path, column, rows
@@ -206,6 +206,6 @@ def test_a_session_that_we_did_not_start_is_left_as_found(spark, tmp_path):
 
 
 def test_our_hashes_equal_sparks(spark):
-    url, keys = "http://a.example/x", _keys_for_partitions(7)
+    url, keys = "http://a.example/x", partition_keys(7)
     row = spark.sql(f"SELECT xxhash64('{url}'), transform(array{tuple(keys)}, k -> pmod(hash(k), 7))").first()
     assert tuple(row) == (url_hash(url), list(range(7)))

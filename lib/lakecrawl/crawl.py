@@ -1,11 +1,12 @@
 """The one implementation behind the command line, the jobs and notebooks."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,9 +16,10 @@ from lakecrawl.phases.generate import Due
 from lakecrawl.phases.inject import Mode
 from lakecrawl.progress import Result, Watcher
 from lakecrawl.settings import Settings, layers
-from lakecrawl.steps import fetch, generate, inject, parse, update
+from lakecrawl.steps import export, fetch, generate, inject, parse, update
 from lakecrawl.steps.context import Context, timed
 from lakecrawl.steps.failures import explained
+from lakecrawl.steps.graph import RankOptions, invertlinks, pagerank
 from lakecrawl.steps.inject import Seeds
 from lakecrawl.steps.rounds import Bounds, Run
 from lakecrawl.store import schemas, session
@@ -75,8 +77,7 @@ class Crawl:
 
     def inject(self, seeds: Seeds, *, mode: Mode = "keep") -> Result:
         """Add URLs, seed files or a DataFrame. `mode` says what becomes of a URL that is already known."""
-        if mode not in ("keep", "update", "overwrite"):
-            raise CrawlError(f"mode must be keep, update or overwrite, got {mode!r}")
+        _check_choice("mode", mode, ("keep", "update", "overwrite"))
         found = inject.read(seeds, self._watcher.note)
         with self._writing(create=True) as context:
             result = timed(context, "inject", partial(inject.inject, context, found, mode))
@@ -121,9 +122,44 @@ class Crawl:
 
     def dedup(self, *, group: str = "none") -> Result:
         """Mark duplicates: anywhere, or only within a `host` or a `domain`."""
-        if group not in ("none", "host", "domain"):
-            raise CrawlError(f"group must be none, host or domain, got {group!r}")
+        _check_choice("group", group, ("none", "host", "domain"))
         return self._step("dedup", partial(update.dedup, group=group))
+
+    def invertlinks(self) -> Result:
+        """Bring `linkdb` up to date."""
+        return self._step("invertlinks", invertlinks)
+
+    def pagerank(
+        self,
+        *,
+        graph: Literal["page", "host", "domain"] = "page",
+        iterations: int | None = None,
+        internal: bool = True,
+        fetched_only: bool = False,
+        personalise: bool | Seeds = False,
+        warm_start: bool = False,
+        distributed: bool = False,
+        update_scores: bool = False,
+    ) -> Result:
+        """Bring `linkdb` up to date and write `ranks`. `personalise` is True for the seeds, or URLs and files."""
+        _check_positive(iterations=iterations)
+        _check_choice("graph", graph, ("page", "host", "domain"))
+        options = RankOptions(
+            graph, iterations, internal, fetched_only, personalise, warm_start, distributed, update_scores
+        )
+        return self._step("pagerank", partial(pagerank, options=options))
+
+    def export(
+        self, format: str, out: str | os.PathLike[str], *, where: str | None = None, everything: bool = False
+    ) -> Result:
+        """Write files at the local path `out`. `where` is a SQL condition on the rows."""
+        _check_choice("format", format, export.FORMATS)
+        if "://" in os.fspath(out):
+            raise CrawlError(f"exports are written to a local or mounted path, and {out} is not one")
+        path = Path(out).expanduser()
+        return self._step(
+            "export", lambda context: export.export(export.Export(context, path, where, everything), format)
+        )
 
     def run(
         self,
@@ -193,3 +229,8 @@ def _check_positive(**numbers: float | None) -> None:
     for name, number in numbers.items():
         if number is not None and not number > 0:
             raise CrawlError(f"{name} must be above 0, got {number}")
+
+
+def _check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise CrawlError(f"{name} must be one of {', '.join(choices)}, got {value!r}")

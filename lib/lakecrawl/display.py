@@ -43,10 +43,18 @@ class Display(Watcher):
         self._show(activity)
 
     def fetching(self, progress: Fetching) -> None:
-        line = (
+        self.advancing(
             f"fetch  {progress.pages:,} pages  {progress.rate:,.1f}/s  {progress.errors:,} errors  "
             f"{progress.queued:,} queued  about {duration(progress.seconds_left)} left in this round"
         )
+
+    def converging(self, iteration: int, error_bound: float) -> None:
+        line = f"iteration {iteration:<4} total error under {error_bound:.1e}"
+        if not self._in_crawl and (iteration < 3 or iteration % 10 == 0):
+            self.note(f"  {line}")
+        self._show(line)
+
+    def advancing(self, line: str) -> None:
         if not self._show(line) and time.monotonic() - self._logged_at > LOG_EVERY_S:
             self._logged_at = time.monotonic()
             self.note(f"         {line}")
@@ -55,10 +63,14 @@ class Display(Watcher):
         if result.phase == "crawl":
             self.note(summary(result))
             return
-        if result.get("segment") != self._segment or result.phase == "generate":
+        if result.get("segment", self._segment) != self._segment or result.phase == "generate":
             self._round, self._segment = self._round + 1, result.get("segment")
         prefix = f"round {self._round:<2} " if self._in_crawl else ""
-        self.note(f"{prefix}{result.phase:<9} {describe(result):<56} {duration(result.seconds):>5}")
+        self.note(f"{prefix}{result.phase:<11} {describe(result):<56} {duration(result.seconds):>5}")
+        if result.get("top") and not self._in_crawl:
+            self.note(f"\n{'RANK':>8} {'IN':>9} {'OUT':>7}  URL")
+            for row in result.top:
+                self.note(f"{row['rank']:8.6f} {row['in_degree']:9,} {row['out_degree']:7,}  {row['url']}")
 
     def idle(self) -> None:
         self._in_crawl, self._round = False, 0
@@ -92,6 +104,12 @@ def describe(result: Result) -> str:
             return counted(result.parsed, "page")
         case "updatedb":
             return counts(result.statuses)
+        case "pagerank" if not result.edges:
+            return "there are no such links to rank"
+        case "pagerank":
+            return f"{result.nodes:,} nodes, {result.edges:,} edges, {counted(result.iterations, 'iteration')}"
+        case "export":
+            return f"{counted(result.rows, 'row')} to {result.out}"
     return counts({key: value for key, value in result.items() if type(value) is int})
 
 

@@ -35,6 +35,12 @@ class Watcher:
     def fetching(self, progress: Fetching) -> None:
         """Called from another thread, about twice a second."""
 
+    def advancing(self, line: str) -> None:
+        """A step has come this far."""
+
+    def converging(self, iteration: int, error_bound: float) -> None:
+        """PageRank has finished an iteration."""
+
     def finished(self, result: Result) -> None:
         """A step has ended."""
 

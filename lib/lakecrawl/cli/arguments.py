@@ -7,6 +7,12 @@ from typing import Any, NoReturn
 import lakecrawl
 from lakecrawl.errors import CrawlError
 
+EXPORTS = {
+    "degrees": "in_degree.txt and out_degree.txt in a folder",
+    "graph": "an edge list, or GraphML if OUT ends in .graphml",
+    "crawl-log": "Heritrix's crawl.log",
+}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -79,4 +85,29 @@ def build_parser() -> argparse.ArgumentParser:
 
     option = command("dedup", "mark duplicate pages")
     option("--group", choices=["none", "host", "domain"], default="none", help="compare only within a host or domain")
+
+    command("invertlinks", "bring the linkdb up to date")
+
+    option = command("pagerank", "rank the link graph")
+    option("--graph", choices=["page", "host", "domain"], default="page", help="what the nodes are")
+    option("--iterations", type=int, metavar="N", help="run exactly this many, whatever pagerank.tolerance says")
+    option("--no-internal", action="store_false", dest="internal", help="leave out links within a host")
+    option("--fetched-only", action="store_true", help="leave out links to pages that we do not hold")
+    option(
+        "--personalise",
+        "--personalize",
+        nargs="*",
+        default=False,
+        metavar="SEED",
+        help="jump only to these URLs or files of them; with none, to the seeds",
+    )
+    option("--warm-start", action="store_true", help="start from the last ranks")
+    option("--distributed", action="store_true", help="iterate in Spark even if the graph fits on the driver")
+    option("--update-scores", action="store_true", help="make the ranks the crawldb's scores")
+
+    option = command("export", "write files for other programs")
+    option("format", choices=EXPORTS, metavar="FORMAT", help="; ".join(f"{k}: {v}" for k, v in EXPORTS.items()))
+    option("out", metavar="OUT", help="a local file or folder")
+    option("--where", metavar="SQL", help="a condition on the rows")
+    option("--all", action="store_true", dest="everything", help="degrees: count every occurrence of a link")
     return parser

@@ -31,7 +31,8 @@ def run(args: argparse.Namespace) -> Result:
 
         return demo.run(crawl, display)
     result = _call(crawl, command, options)
-    display.note(f"Saved to {store}. {_next_step(crawl, result)}".strip())
+    if command != "export":
+        display.note(f"Saved to {store}. {_next_step(crawl, result)}".strip())
     return result
 
 
@@ -41,6 +42,8 @@ def _call(crawl: "lakecrawl.Crawl", command: str, options: dict[str, Any]) -> Re
     if command == "inject":
         mode: Any = "overwrite" if options["overwrite"] else "update" if options["update"] else "keep"
         return crawl.inject(options["seeds"], mode=mode)
+    if options.get("personalise") == []:
+        options["personalise"] = True
     return getattr(crawl, command)(**options)
 
 

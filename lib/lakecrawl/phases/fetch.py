@@ -17,6 +17,7 @@ from lakecrawl.fetcher.engine import Engine, Followed, Plan
 from lakecrawl.fetcher.frontier import Allowance, Frontier
 from lakecrawl.fetcher.hosts import Host
 from lakecrawl.fetcher.queues import Item
+from lakecrawl.phases.placing import place
 from lakecrawl.phases.rows import Recorder
 from lakecrawl.phases.signals import Signals
 from lakecrawl.phases.sql import host_of, site_of
@@ -64,28 +65,7 @@ def task_inputs(
     if site_pages is not None:
         parts.append(site_pages.join(F.broadcast(sites), "site"))
     rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), parts)
-    if hasattr(DataFrame, "repartitionById"):
-        return rows.repartitionById(lists, "fetch_list")
-    return rows.repartition(lists, F.element_at(F.lit(_keys_for_partitions(lists)), F.col("fetch_list") + 1))
-
-
-def _keys_for_partitions(count: int) -> list[int]:
-    """Before Spark 4.1 rows are placed only by Murmur3 hash, so find a number that hashes to each partition."""
-    keys: dict[int, int] = {}
-    for key in range(2**31):
-        state = _rotate(42 ^ (_rotate(key * 0xCC9E2D51, 15) * 0x1B873593), 13) * 5 + 0xE6546B64 ^ 4
-        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-            state &= 0xFFFFFFFF
-            state = (state ^ state >> shift) * factor
-        keys.setdefault(((state ^ 2**31) - 2**31) % count, key)
-        if len(keys) == count:
-            break
-    return [keys[partition] for partition in range(count)]
-
-
-def _rotate(value: int, bits: int) -> int:
-    value &= 0xFFFFFFFF
-    return (value << bits | value >> (32 - bits)) & 0xFFFFFFFF
+    return place(rows, "fetch_list", lists)
 
 
 def pages_by_site(crawldb: DataFrame, open_fetches: DataFrame) -> DataFrame:

@@ -142,6 +142,14 @@ class ScoringSettings:
 
 
 @dataclass(frozen=True)
+class PagerankSettings:
+    damping: float = setting(0.85, "The chance of following a link instead of jumping", most=0.99)
+    tolerance: float = setting(1e-5, "Iterate until the ranks' total error is under this", least=1e-12, most=1)
+    max_driver_edges: int = setting(50_000_000, "Larger graphs, and those too large for its heap, leave the driver")
+    every_rounds: int | None = setting(None, "In crawl, turn ranks into scores this often", least=1, example=5)
+
+
+@dataclass(frozen=True)
 class Settings:
     agent: AgentSettings = field(default_factory=AgentSettings)
     scope: ScopeSettings = field(default_factory=ScopeSettings)
@@ -151,4 +159,5 @@ class Settings:
     parse: ParseSettings = field(default_factory=ParseSettings)
     recrawl: RecrawlSettings = field(default_factory=RecrawlSettings)
     scoring: ScoringSettings = field(default_factory=ScoringSettings)
+    pagerank: PagerankSettings = field(default_factory=PagerankSettings)
     hosts: dict[HostName, HostSettings] = field(default_factory=dict)

@@ -43,11 +43,14 @@ class Context:
     def crawldb(self) -> DataFrame:
         return self.scan(schemas.CRAWLDB)
 
-    def is_small(self) -> bool:
+    def suit_to(self, *read_whole: Table) -> None:
+        """Tune our own session to the size of the crawldb, the open segments and these tables."""
         tables, waiting = self.store.tables, [segment.segment for segment in self.store.ledger.open()]
-        if not isinstance(tables, LocalTables):
-            return False
-        return tables.size_bytes(schemas.CRAWLDB) + tables.size_bytes(schemas.CRAWL_PARSE, waiting) < SMALL_BYTES
+        small = isinstance(tables, LocalTables) and (
+            sum(map(tables.size_bytes, (schemas.CRAWLDB, *read_whole)))
+            + tables.size_bytes(schemas.CRAWL_PARSE, waiting)
+        ) < SMALL_BYTES
+        session.suit_to_work(tables.spark, small=small)
 
     def update_crawldb(self, changes: DataFrame) -> None:
         self.store.tables.merge(schemas.CRAWLDB, changes, "url")
@@ -120,7 +123,7 @@ def one(rows: DataFrame, aggregate: str) -> Any:
 
 def timed(context: Context, activity: str, step: Callable[[], Result]) -> Result:
     context.watcher.working(activity)
-    session.suit_to_work(context.store.tables.spark, small=context.is_small())
+    context.suit_to()
     began = time.monotonic()
     result = step()
     result["seconds"] = round(time.monotonic() - began, 2)

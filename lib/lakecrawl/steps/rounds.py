@@ -2,14 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
 from lakecrawl.phases.generate import Due
 from lakecrawl.progress import Result
-from lakecrawl.steps import fetch, generate, parse, update
+from lakecrawl.steps import fetch, generate, graph, parse, update
 from lakecrawl.steps.context import Context, timed
 from lakecrawl.steps.watch import Meter
 from lakecrawl.store.ledger import Segment, State, utc_now
@@ -30,8 +29,8 @@ class Bounds:
 
 
 class Run:
-    def __init__(self, context: Context, bounds: Bounds, after_round: Callable[[int], None] = lambda _: None) -> None:
-        self._context, self._bounds, self._after_round = context, bounds, after_round
+    def __init__(self, context: Context, bounds: Bounds) -> None:
+        self._context, self._bounds = context, bounds
         self._ledger = context.store.ledger
         self._began = time.monotonic()
         self._started_at, self._after = self._start()
@@ -83,8 +82,8 @@ class Run:
                 stopped = "done"
                 break
             fetched_s = self._finish(segment)
+            self._rank_if_due()
             self._overhead_s = time.monotonic() - began - fetched_s
-            self._after_round(sum(s.state == State.UPDATED for s in self._ledger.segments))
         update.explain_spent_budgets(context)
         result = self._summary(stopped)
         context.store.note(run=None)
@@ -122,6 +121,12 @@ class Run:
             timed(context, "parse", partial(parse.parse, context, name))
         timed(context, "updatedb", partial(update.updatedb, context, name))
         return fetched_s
+
+    def _rank_if_due(self) -> None:
+        every = self._context.settings.pagerank.every_rounds
+        if every and sum(segment.state == State.UPDATED for segment in self._ledger.segments) % every == 0:
+            options = graph.RankOptions(warm_start=True, update_scores=True)
+            timed(self._context, "pagerank", partial(graph.pagerank, self._context, options))
 
     def _summary(self, stopped: str | None) -> Result:
         segments = self._segments()

@@ -74,6 +74,9 @@ class LocalTables(Tables):
             reader = reader.option("basePath", f"{self.location}/{table.name}")
         return reader.parquet(*files).select(table.names)
 
+    def count(self, table: Table) -> int:
+        return sum(pq.read_metadata(path).num_rows for path in self.files(table))
+
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         return [row for path in self.files(table) for row in pq.ParquetFile(path).read().to_pylist()]
 
@@ -98,12 +101,12 @@ class LocalTables(Tables):
         self._commit(table, [(path, pq.read_metadata(path).num_rows) for path in files], "overwrite")
         shutil.rmtree(draft)
 
-    def merge(self, table: Table, changes: "DataFrame", key: str, *, delete_when: str | None = None) -> None:
+    def merge(self, table: Table, changes: "DataFrame", *keys: str, delete_when: str | None = None) -> None:
         if table.has_change_feed or self.size_bytes(table) > REPLACE_WHOLE_BYTES:
-            return super().merge(table, changes, key, delete_when=delete_when)
+            return super().merge(table, changes, *keys, delete_when=delete_when)
         old = self.scan(table).selectExpr("*", "false AS changed", "false AS deleted")
         rows = old.union(changes.selectExpr(*table.names, "true", delete_when or "false"))
-        rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {key} ORDER BY changed DESC) AS age")
+        rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY changed DESC) AS age")
         self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
 
     def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:

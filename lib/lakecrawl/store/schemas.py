@@ -224,6 +224,32 @@ HOSTDB = Table(
         *HOST_STATE[1:],
     ],
 )
+LINKDB = Table(
+    "linkdb",
+    "One row per distinct live link that a reader can follow",
+    [
+        column("source", TEXT, "The linking page, or its winner if it is a duplicate"),
+        column("target", TEXT, "Where the link ends, after redirects and duplicates"),
+        column("anchor", TEXT, "Its text, or its image's alt"),
+        column("count", INT, "Times on the page"),
+    ],
+)
+LINK_STATE = Table(
+    "link_state",
+    "What linkdb was last built from, so that only changes are redone",
+    [URL, *CRAWLDB.pick("content_segment"), column("stands_for", TEXT, "The end of its redirects, or its winner")],
+)
+RANKS = Table(
+    "ranks",
+    "One row per node of the graph that pagerank last ranked",
+    [
+        column("url", TEXT, "A URL at either end of a link, fetched or not; or a host or domain"),
+        column("rank", REAL, "PageRank; the ranks sum to 1"),
+        column("in_degree", LONG, "Distinct links to it"),
+        column("out_degree", LONG, "Distinct links from it"),
+        column("graph", TEXT, "page, host or domain"),
+    ],
+)
 SEGMENTS = Table(
     "segments",
     "One row per segment",
@@ -259,7 +285,9 @@ STORE_INFO = Table(
 
 SEGMENT_TABLES = (CRAWL_GENERATE, CRAWL_FETCH, CONTENT, PARSE_TEXT, PARSE_DATA, CRAWL_PARSE, CRAWL_HOSTS)
 # store_info comes last: once it is there, so is every other table.
-TABLES = {table.name: table for table in (CRAWLDB, SEGMENTS, *SEGMENT_TABLES, HOSTDB, STORE_INFO)}
+TABLES = {
+    table.name: table for table in (CRAWLDB, SEGMENTS, *SEGMENT_TABLES, HOSTDB, LINKDB, LINK_STATE, RANKS, STORE_INFO)
+}
 
 _SQL_TYPES = {TEXT: "STRING", INT: "INT", LONG: "BIGINT", REAL: "DOUBLE", BOOL: "BOOLEAN", BYTES: "BINARY"}
 

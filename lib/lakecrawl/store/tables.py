@@ -104,6 +104,14 @@ class Tables:
         rows = self.read(table)
         return rows if segments is None else rows.where(rows["segment"].isin(list(segments)))
 
+    def count(self, table: Table) -> int:
+        return self.read(table).count()
+
+    def stream(self, rows: "DataFrame") -> Iterator[pa.RecordBatch]:
+        """The rows in order, without collecting them."""
+        for row in rows.mapInArrow(_serialise, "batch BINARY").toLocalIterator():
+            yield from pa.ipc.open_stream(row["batch"])
+
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         """Only for tables that stay small."""
         return self.read(table).toArrow().cast(table.schema).to_pylist()
@@ -122,19 +130,18 @@ class Tables:
         else:
             writer.save(f"{self.location}/{table.name}")
 
-    def merge(self, table: Table, changes: "DataFrame", key: str, *, delete_when: str | None = None) -> None:
-        """Insert or replace whole rows, in one commit."""
+    def merge(self, table: Table, changes: "DataFrame", *keys: str, delete_when: str | None = None) -> None:
+        """Insert, replace or delete whole rows, in one commit."""
         view = f"lakecrawl_{uuid.uuid4().hex}"
-        changes.createTempView(view)
+        changes.selectExpr("*", f"{delete_when or 'false'} AS deleted").createTempView(view)
+        same = " AND ".join(f"old.{key} = new.{key}" for key in keys)
         sets = ", ".join(f"`{name}` = new.`{name}`" for name in table.names)
         names, values = (", ".join(f"{prefix}`{name}`" for name in table.names) for prefix in ("", "new."))
         try:
             self.spark.sql(
-                f"MERGE INTO {self.sql_name(table)} old USING {view} new ON old.{key} = new.{key} "
-                + (f"WHEN MATCHED AND {delete_when} THEN DELETE " if delete_when else "")
-                + f"WHEN MATCHED THEN UPDATE SET {sets} "
-                + f"WHEN NOT MATCHED {f'AND NOT ({delete_when})' if delete_when else ''} "
-                + f"THEN INSERT ({names}) VALUES ({values})"
+                f"MERGE INTO {self.sql_name(table)} old USING {view} new ON {same} "
+                f"WHEN MATCHED AND new.deleted THEN DELETE WHEN MATCHED THEN UPDATE SET {sets} "
+                f"WHEN NOT MATCHED AND NOT new.deleted THEN INSERT ({names}) VALUES ({values})"
             )
         finally:
             self.spark.catalog.dropTempView(view)
@@ -184,3 +191,14 @@ def _widen(work: Work, step: str, batches: Iterator[pa.RecordBatch]) -> Iterator
             yield wide({name: batch.to_struct_array()}, batch.num_rows)
     for report in [*reports, *({"table": name} for name in written)]:
         yield wide({"report": pa.array([json.dumps(report)]), "step": pa.array([step])}, 1)
+
+
+def _serialise(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        times = [
+            entry.with_type(schemas.TIME) if pa.types.is_timestamp(entry.type) else entry for entry in batch.schema
+        ]
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, pa.schema(times)) as writer:
+            writer.write_batch(batch.cast(pa.schema(times)))
+        yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})

@@ -1,0 +1,1 @@
+"""Writers of files for other programs. Each takes rows as they stream by."""
