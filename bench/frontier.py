@@ -26,8 +26,8 @@ def main() -> None:
             raise SystemExit("linkdb differs from the true graph")
         print(f"lakecrawl pagerank took {cost.wall_s:.1f} s; linkdb equals the true graph of {len(found):,} links")
     print(f"{'the best possible':42} {sum(sorted(ranks.values())[-budget:]):.1%}")
-    in_rounds = {"generate.top_n": budget // 10}
-    orders = {
+    in_rounds: dict[str, object] = {"generate.top_n": budget // 10}
+    orders: dict[str, dict[str, object]] = {
         "score (OPIC)": {},
         "depth": {"generate.order": "depth"},
         "score (OPIC), in ten rounds": in_rounds,

@@ -18,7 +18,7 @@ from lakecrawl.steps.graph import EDGES_PER_BLOCK
 from lakecrawl.store import jars, session
 
 ITERATIONS = 20
-GRAPHFRAMES = "io.graphframes:graphframes-spark4_2.13:0.12.1"
+GRAPHFRAMES = "io.graphframes:graphframes-spark4_2.13:0.12.3"
 
 
 def build(folder: Path, nodes: int, edges: int) -> None:

@@ -37,6 +37,11 @@ class Web:
     def url(self, host: int, page: int) -> str:
         return f"http://{self.address(host)}:{self.port}{page_path(page)}"
 
+    def write_page(self, host: int, page: int, gzipped: bytes) -> None:
+        path = Path(self.folder, "sites", f"{self.address(host)}{page_path(page) if page else '/index.html'}.gz")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(gzipped)
+
     def sizes(self) -> list[int]:
         """Zipf-like: the n-th host is 1/n the size of the first."""
         total = sum(1 / rank for rank in range(1, self.hosts + 1))
@@ -92,10 +97,7 @@ def build_host(web: Web, host: int) -> str:
         html = "".join(part + href for part, href in zip(parts, [*hrefs, ""], strict=True))
         html += f"<p>Story {page} of site {host}</p>"
         html += "".join(f'<a href="{page_path(child)}">More</a>' for _, child in children)
-        name = (page_path(page) if page else "/index.html") + ".gz"
-        path = Path(web.folder, "sites", web.address(host) + name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(gzip_ng.compress(html.encode(), 5))
+        web.write_page(host, page, gzip_ng.compress(html.encode(), 5))
         linked = sorted({*targets, *children} - {(host, page)})
         edges += (f"{web.url(host, page)}\t{web.url(*target)}\n" for target in linked)
     return "".join(edges)

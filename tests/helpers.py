@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -56,7 +57,7 @@ def fetch(*seeds, settings=None, seconds=20, trusted=None):
     policy = policy_for(seeds, {"fetch.delay_s": 0, **(settings or {})})
     trusted, settings = list(seeds if trusted is None else trusted), policy.settings
     identity, network = Identity(settings, map(origin_of, trusted)), network_for(settings, trusted)
-    plan = Plan(policy, identity, network, scorer_for(settings.scoring), seconds, True, True, 0, False, dumps)
+    plan = Plan(policy, identity, network, scorer_for(settings), seconds, True, True, 0, False, dumps)
     frontier = Frontier()
     for url in seeds:
         name = without_www(host_of(url))
@@ -89,3 +90,9 @@ def json_lines(path):
 def lakecrawl(*arguments, **options):
     command = [sys.executable, "-m", "lakecrawl", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def code_in(doc, containing):
+    """The block of code in a page of docs/ that has these words."""
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / doc).read_text(), re.S)
+    return next(block for block in blocks if containing in block)

@@ -90,10 +90,10 @@ def test_a_failure_before_and_after_every_commit(serve, new_crawl, settings, eve
 
 
 class KillsItsWorker(Opic):
-    def distribute(self, score, url, targets):
+    def distribute(self, score, url, targets, anchors):
         if url.endswith("/b"):
             os._exit(1)
-        return super().distribute(score, url, targets)
+        return super().distribute(score, url, targets, anchors)
 
 
 def test_a_failed_task_and_a_full_disk_leave_the_store_whole(serve, new_crawl, monkeypatch):

@@ -176,7 +176,7 @@ class Alphabetical(Opic):
 
         return -functions.ascii(functions.substring("url", -1, 1))
 
-    def distribute(self, score, url, targets):
+    def distribute(self, score, url, targets, anchors):
         return [7.0] * len(targets)
 
 

@@ -28,7 +28,7 @@ def update(spark):
             segment="s",
             now=NOW,
             recrawl=settings.recrawl,
-            scorer=scorer_for(settings.scoring),
+            scorer=scorer_for(settings),
             **options,
         )
         return {row["url"]: row for row in rows.toArrow().to_pylist()}

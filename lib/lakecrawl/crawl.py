@@ -18,9 +18,12 @@ from lakecrawl.progress import Result, Watcher
 from lakecrawl.settings import Settings, layers
 from lakecrawl.steps import export, fetch, generate, inject, parse, update
 from lakecrawl.steps.context import Context, timed
+from lakecrawl.steps.exporting import Export
 from lakecrawl.steps.failures import explained
 from lakecrawl.steps.graph import RankOptions, invertlinks, pagerank
+from lakecrawl.steps.import_warc import Paths, find_files, import_warc
 from lakecrawl.steps.inject import Seeds
+from lakecrawl.steps.pages import check_selectors, pages
 from lakecrawl.steps.rounds import Bounds, Run
 from lakecrawl.store import schemas, session
 from lakecrawl.store.ledger import utc_now
@@ -149,6 +152,16 @@ class Crawl:
         )
         return self._step("pagerank", partial(pagerank, options=options))
 
+    def pages(self) -> Result:
+        """Deduplicate, then bring `pages` up to date."""
+        return self._step("pages", pages)
+
+    def import_warc(self, files: Paths) -> Result:
+        """Add the latest capture of each URL in these WARC files or folders as a segment, and parse it."""
+        found = find_files(files)
+        with self._writing(create=True) as context:
+            return timed(context, "import", partial(import_warc, context, found))
+
     def export(
         self, format: str, out: str | os.PathLike[str], *, where: str | None = None, everything: bool = False
     ) -> Result:
@@ -157,9 +170,7 @@ class Crawl:
         if "://" in os.fspath(out):
             raise CrawlError(f"exports are written to a local or mounted path, and {out} is not one")
         path = Path(out).expanduser()
-        return self._step(
-            "export", lambda context: export.export(export.Export(context, path, where, everything), format)
-        )
+        return self._step("export", lambda context: export.export(Export(context, path, where, everything), format))
 
     def run(
         self,
@@ -170,6 +181,7 @@ class Crawl:
         time_limit_s: float | None = None,
         refresh: bool = False,
         add_days: float = 0,
+        pages: bool = False,
     ) -> Result:
         """Crawl until nothing is due, or for so many rounds, pages or seconds. Seeds start a new crawl."""
         _check_positive(rounds=rounds, limit=limit, time_limit_s=time_limit_s)
@@ -180,7 +192,8 @@ class Crawl:
             if found and not self.store.info.get("injected"):
                 timed(context, "inject", partial(inject.inject, context, found, "keep"))
             self._announce(context)
-            return timed(context, "crawl", lambda: Run(context, bounds).run())
+            result = timed(context, "crawl", lambda: Run(context, bounds).run())
+        return Result(result, corpus=self.pages()) if pages else result
 
     def _step(self, name: str, step: Callable[[Context], Result]) -> Result:
         with self._writing() as context:
@@ -202,6 +215,7 @@ class Crawl:
                     layer = self._layer()
                     context = Context(self.store, layers.resolve(layer), self._watcher)
                     _ = context.scorer
+                    check_selectors(context.settings)
                     check(context)
                     self.store.note(settings=layers.dumps(layer))
                     yield context

@@ -16,6 +16,7 @@ LOG_EVERY_S = 10.0
 _ADVICE = {
     "private_address": "list such hosts in fetch.private_hosts to allow them",
     "tls_failed": "crawl_fetch.detail has the cause; fetch.ca_file trusts your own authority",
+    "needs_javascript": "these pages are empty without JavaScript, which lakecrawl does not run",
     "crawl_delay_too_long": "raise fetch.max_crawl_delay_s to wait that long",
 }
 _STOPPED = {
@@ -98,7 +99,11 @@ def describe(result: Result) -> str:
             return counted(result.seeds, "seed")
         case "generate":
             return f"{counted(result.generated, 'URL')} in segment {result.segment}"
-        case "fetch":
+        case "pages":
+            news = counts({name: result[name] for name in ("added", "changed", "removed") if result[name]})
+            left_out = f"; left out: {counts(result.left_out)}" if result.left_out else ""
+            return f"{counted(result.pages, 'page')}: {news or 'no change'}{left_out}"
+        case "fetch" | "import":
             return counts(result.outcomes) or "no host was ready"
         case "parse":
             return counted(result.parsed, "page")
@@ -109,7 +114,9 @@ def describe(result: Result) -> str:
         case "pagerank":
             return f"{result.nodes:,} nodes, {result.edges:,} edges, {counted(result.iterations, 'iteration')}"
         case "export":
-            return f"{counted(result.rows, 'row')} to {result.out}"
+            return f"{counted(result.rows, 'row')} to {result.out}" + (
+                f"; {result.removed:,} removed" if result.removed else ""
+            )
     return counts({key: value for key, value in result.items() if type(value) is int})
 
 

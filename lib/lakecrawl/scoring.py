@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from lakecrawl import plugins
 from lakecrawl.datum import Datum
-from lakecrawl.settings.schema import ScoringSettings
+from lakecrawl.settings import Settings
+from lakecrawl.urls.focus import Focus
 from lakecrawl.urls.hosts import origin_of
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class Opic:
     """A page shares its score among its links, once. Hooks on plain values run in tasks; the rest build SQL."""
 
-    def __init__(self, settings: ScoringSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
     def injected(self, score: "Column") -> "Column":
@@ -39,9 +40,10 @@ class Opic:
     def after_parsing(self, score: float, page: "Page") -> float:
         return score
 
-    def distribute(self, score: float, url: str, targets: Sequence[str]) -> list[float]:
+    def distribute(self, score: float, url: str, targets: Sequence[str], anchors: Sequence[str]) -> list[float]:
         """One share for each followed link of the page at `url`."""
-        share, inside, outside = score / len(targets), self.settings.internal_factor, self.settings.external_factor
+        factors = self.settings.scoring
+        share, inside, outside = score / len(targets), factors.internal_factor, factors.external_factor
         if inside == outside:
             return [share * inside] * len(targets)
         home = origin_of(url) + "/"
@@ -52,5 +54,26 @@ class Opic:
         return score + link_score
 
 
-def scorer_for(settings: ScoringSettings) -> Opic:
-    return plugins.load(settings.scorer or Opic)(settings)
+class Focused(Opic):
+    """The default with focus.keywords. Links on matching pages, and links that name the keywords, go first."""
+
+    PARTIAL_MATCH = 0.3
+    # Keeps a path through a page that does not match ahead of one that never came near a match.
+    INHERITED = 0.1
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._focus, self._count = Focus(settings.focus), len(settings.focus.keywords)
+
+    def after_parsing(self, score: float, page: "Page") -> float:
+        own = 1.0 if self._focus.is_match(page.keywords) else self.PARTIAL_MATCH * len(page.keywords) / self._count
+        return own + self.INHERITED * min(score, 1.0) if score else 0.0
+
+    def distribute(self, score: float, url: str, targets: Sequence[str], anchors: Sequence[str]) -> list[float]:
+        if not score:
+            return [0.0] * len(targets)
+        return [score + len(self._focus.matched(anchor)) / self._count for anchor in anchors]
+
+
+def scorer_for(settings: Settings) -> Opic:
+    return plugins.load(settings.scoring.scorer or (Focused if settings.focus.keywords else Opic))(settings)

@@ -8,6 +8,13 @@ import lakecrawl
 from lakecrawl.errors import CrawlError
 
 EXPORTS = {
+    "jsonl": "pages as one file",
+    "csv": "the same, for a spreadsheet",
+    "parquet": "the same",
+    "markdown": "a folder with each page's main content",
+    "text": "the same, plain",
+    "mirror": "a folder of pages as a browser would save them",
+    "warc": "a folder of WARC files with an index",
     "degrees": "in_degree.txt and out_degree.txt in a folder",
     "graph": "an edge list, or GraphML if OUT ends in .graphml",
     "crawl-log": "Heritrix's crawl.log",
@@ -61,6 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
     option("--rounds", type=int, metavar="N", help="stop after this many rounds")
     option("--limit", type=int, metavar="N", help="stop after this many pages")
     option("--time-limit", type=_seconds, dest="time_limit_s", metavar="TIME", help="stop fetching after 90s, 10m, 2h")
+    option("--pages", action="store_true", help="then bring the pages table up to date")
     option("--refresh", action="store_true", help="check every known URL now")
     option("--add-days", **add_days)
 
@@ -86,6 +94,11 @@ def build_parser() -> argparse.ArgumentParser:
     option = command("dedup", "mark duplicate pages")
     option("--group", choices=["none", "host", "domain"], default="none", help="compare only within a host or domain")
 
+    command("pages", "keep one row per live, distinct, wanted page")
+
+    option = command("import", "add WARC files as a segment, and parse it")
+    option("files", nargs="+", metavar="WARC", help="files, or folders of them")
+
     command("invertlinks", "bring the linkdb up to date")
 
     option = command("pagerank", "rank the link graph")
@@ -109,5 +122,5 @@ def build_parser() -> argparse.ArgumentParser:
     option("format", choices=EXPORTS, metavar="FORMAT", help="; ".join(f"{k}: {v}" for k, v in EXPORTS.items()))
     option("out", metavar="OUT", help="a local file or folder")
     option("--where", metavar="SQL", help="a condition on the rows")
-    option("--all", action="store_true", dest="everything", help="degrees: count every occurrence of a link")
+    option("--all", action="store_true", dest="everything", help="mirror: everything stored; degrees: every occurrence")
     return parser

@@ -44,7 +44,7 @@ def _call(crawl: "lakecrawl.Crawl", command: str, options: dict[str, Any]) -> Re
         return crawl.inject(options["seeds"], mode=mode)
     if options.get("personalise") == []:
         options["personalise"] = True
-    return getattr(crawl, command)(**options)
+    return getattr(crawl, "import_warc" if command == "import" else command)(**options)
 
 
 def _next_step(crawl: "lakecrawl.Crawl", result: Result) -> str:

@@ -50,6 +50,8 @@ current = threading.local()
 
 
 def look_up(host: str, port: int) -> list[Any]:
+    if host.endswith(".localhost"):  # RFC 6761: these are loopback, and no DNS server is to be asked
+        host = "localhost"
     try:
         # As bytes, because Python's idna codec rejects names that DNS serves.
         return socket.getaddrinfo(host.strip("[]").encode(), port, type=socket.SOCK_STREAM)

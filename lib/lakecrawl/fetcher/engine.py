@@ -163,7 +163,8 @@ class Engine:
             host_queue.pop()
             if self._frontier.admit(item, visit.site):
                 self._enlist(item, host_queue)
-                return self._send(visit, item, visit.page_request(item.datum, item.request_url or item.datum.url), now)
+                request = visit.page_request(item.datum, item.request_url or item.datum.url, self._plan.policy.focus)
+                return self._send(visit, item, request, now)
 
     def _skip(self, visit: Visit, item: Item) -> bool:
         """Record the queue's first item and drop it, if no request is to be made for it."""

@@ -20,6 +20,7 @@ class Origin:
     robots_status: int | None = None
     robots_txt: str | None = None
     robots_at: float | None = None
+    content_signal: str | None = None
     failures: int = 0
     deferrals: int = 0
     reason: str | None = None

@@ -39,7 +39,7 @@ def lines_for(text: str, agent: str) -> list[str]:
             by_agent |= {new: [] for new in name - by_agent.keys()}
         elif line.lower().startswith("site"):
             sitemaps.append(line)
-        elif (is_rule := bool(_RULE_LINE.match(line))) or line.lower().startswith("crawl"):
+        elif (is_rule := bool(_RULE_LINE.match(line))) or line.lower().startswith(("crawl", "content-signal")):
             for member in group if is_rule else latest:
                 by_agent[member].append(line)
             group_ended, latest_ended = group_ended or is_rule, True
@@ -48,7 +48,9 @@ def lines_for(text: str, agent: str) -> list[str]:
 
 class Rules:
     def __init__(self, text: str, agent: str) -> None:
-        self._rules = Protego.parse("\n".join(["User-agent: *", *lines_for(text, agent)]))
+        ours = "\n".join(["User-agent: *", *lines_for(text, agent)])
+        self._rules = Protego.parse(ours)
+        self.content_signal = "\n".join(re.findall(r"^content-signal *: *([^#\n]*)", ours, re.I | re.M)) or None
         delay_s = self._rules.crawl_delay("*")
         self.crawl_delay_s = delay_s if delay_s and delay_s > 0 else None
         self.sitemaps = list(dict.fromkeys(self._rules.sitemaps))

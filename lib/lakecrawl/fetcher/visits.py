@@ -9,8 +9,9 @@ from lakecrawl.fetcher.hosts import Host, Origin
 from lakecrawl.fetcher.identity import Identity
 from lakecrawl.fetcher.outcomes import is_host_trouble, retry_after_s
 from lakecrawl.parsers import sitemaps
-from lakecrawl.parsers.bodies import UndecodableBody, decode_body
+from lakecrawl.parsers.bodies import UndecodableBody, decode_body, split_content_type
 from lakecrawl.settings import Settings
+from lakecrawl.urls.focus import Focus
 from lakecrawl.urls.hosts import origin_of
 from lakecrawl.urls.normalise import from_header, request_form
 
@@ -70,13 +71,18 @@ class Visit:
             return Outcome.ROBOTS_DENIED, "crawl_delay_too_long", detail
         return None if self.rules.allows(url) else (Outcome.ROBOTS_DENIED, "robots_denied", None)
 
-    def page_request(self, datum: Datum, url: str) -> Request:
+    def page_request(self, datum: Datum, url: str, focus: Focus) -> Request:
         headers = self._headers(url)
         if datum.status in HELD:
             validators = {"If-None-Match": datum.etag, "If-Modified-Since": datum.last_modified}
             headers = headers | {name: value for name, value in validators.items() if value}
         max_bytes = max(self._settings.fetch.max_bytes, sitemaps.MAX_BYTES if datum.is_sitemap else 0)
-        return Request(url, headers, max_bytes, self._login.prepare_session)
+        request = Request(url, headers, max_bytes, self._login.prepare_session)
+        if focus.reads_headers and not (datum.is_sitemap or datum.is_seed):
+            request.refuse = lambda answer: focus.header_refusal(
+                url, split_content_type(answer.get("content-type"))[0], answer.get("content-length", "")
+            )
+        return request
 
     def robots_request(self) -> Request:
         self.asking_robots = True
@@ -144,6 +150,7 @@ class Visit:
 
     def _adopt_rules(self) -> None:
         self.rules = robots.Rules(self._state.robots_txt or "", self._settings.agent.name)
+        self._state.content_signal = self.rules.content_signal
 
     def _headers(self, url: str) -> dict[str, str]:
         headers = self._login.headers

@@ -86,7 +86,7 @@ def split_content_type(header: str | None) -> tuple[str, str | None]:
 def sniff(body: bytes, declared: str) -> str:
     """The media type to parse as. Magic bytes outrank the header, and decide where it says nothing."""
     for magic, media_type in _MAGIC.items():
-        if body.startswith(magic):
+        if body[:64].lstrip().startswith(magic):
             return DOCX if media_type == "application/zip" and b"word/document.xml" in body else media_type
     start = body[:2048]
     if _LISTS_URLS.match(start):

@@ -44,7 +44,8 @@ class Discoveries:
         if not followed:
             return []
         urls = [out.urls[index] for index in followed]
-        shares = scorer.distribute(scorer.after_parsing(scorer.before_parsing(source), page), source.url, urls)
+        score = scorer.after_parsing(scorer.before_parsing(source), page)
+        shares = scorer.distribute(score, source.url, urls, [out.anchors[index] for index in followed])
         risen = []
         for index, url, share in zip(followed, urls, shares, strict=True):
             if url in page.special:

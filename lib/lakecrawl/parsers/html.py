@@ -14,6 +14,7 @@ from lakecrawl.parsers.dates import parse_date
 MAX_ANCHOR = 200
 MAX_META = 4096
 MAX_META_TAGS = 500
+MAX_SHELL_TEXT = 250
 
 # Reference as written, anchor text, hop letter, and the rule that forbids following it.
 RawLink = tuple[str, str, str, str | None]
@@ -41,7 +42,7 @@ class Document:
     meta: dict[str, str] = field(default_factory=dict)
     links: list[RawLink] = field(default_factory=list)
     encoding: str | None = None
-    has_scripts: bool = False
+    needs_javascript: bool = False
 
 
 def extract(root: Element, *, ignore_tags: Collection[str] = (), follow_forms: bool = False) -> Document:
@@ -59,15 +60,23 @@ def extract(root: Element, *, ignore_tags: Collection[str] = (), follow_forms: b
     dates = [*map(meta.get, _DATE_KEYS + _DATE_KEYS_RARE), *(item.get("datePublished") for item in linked_data)]
     dates.append(time and time.attr("datetime"))
     authors = [*map(meta.get, _AUTHOR_KEYS), *(_name(item.get("author")) for item in linked_data)]
+    text = tidy_lines(_visible_text(root))
     return Document(
-        text=tidy_lines(f"{title or ''}\n{_visible_text(root)}"),
+        text="\n".join(filter(None, [title, text])),
         title=title or None,
         author=next((name for name in authors if name and not name.startswith("http")), None),
         published_at=next(filter(None, map(parse_date, dates)), None),
         meta=meta,
         links=links,
-        has_scripts=has_scripts,
+        needs_javascript=has_scripts and _is_shell(text, links),
     )
+
+
+def _is_shell(text: str, links: list[RawLink]) -> bool:
+    """Next to nothing to read or follow, or only a plea to turn JavaScript on."""
+    if len(text) > MAX_SHELL_TEXT or sum(rule is None for *_, rule in links) > 2:
+        return False
+    return len(text) < MAX_SHELL_TEXT // 10 or "javascript" in text.lower()
 
 
 def refresh_target(directive: str) -> str | None:

@@ -8,11 +8,12 @@ from turbohtml.detect import detect
 from xxhash import xxh32_intdigest
 
 from lakecrawl.datum import Datum
-from lakecrawl.parsers import bodies, html, outlinks, sitemaps
+from lakecrawl.parsers import bodies, documents, html, outlinks, sitemaps
 from lakecrawl.parsers.html import Document
 from lakecrawl.parsers.outlinks import Outlinks
 from lakecrawl.parsers.signatures import signature
 from lakecrawl.parsers.trees import build_tree
+from lakecrawl.settings.schema import ParseSettings
 from lakecrawl.urls import traps
 from lakecrawl.urls.hosts import origin_of
 from lakecrawl.urls.normalise import from_header, normalise
@@ -43,6 +44,7 @@ class Page:
     is_sitemap: bool = False
     robots: list[str] = field(default_factory=list)
     canonical: str | None = None
+    keywords: list[str] = field(default_factory=list)
     outlinks: Outlinks = field(default_factory=Outlinks)
     # Targets that inherit more than depth and path: refreshes and nested sitemaps.
     special: dict[str, Datum] = field(default_factory=dict)
@@ -73,13 +75,9 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     if listing is not None:
         _add_entries(page, listing, datum, policy)
     else:
-        if media_type == bodies.HTML:
-            root, encoding = build_tree(body, charset, settings.parse.parser)
-            rules = settings.parse
-            page.document = html.extract(root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms)
-            page.document.encoding = encoding
-        else:
-            page.error = "unsupported_type"
+        document = read_document(body, media_type, charset, settings.parse)
+        page.document, page.error = document or Document(), None if document else "unsupported_type"
+        page.keywords = policy.focus.matched(page.document.text)
         _add_links(page, payload, policy)
     page.signature = signature(settings.parse.signature, datum.url, body, page.document.text)
     if traps.may_be_variant(datum.url) and page.document.text:
@@ -87,6 +85,18 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
         shown = page.document.text + " ".join(url.partition("?")[0] for url in images)
         page.fingerprint = xxh32_intdigest(shown.encode())
     return page
+
+
+def read_document(body: bytes, media_type: str, charset: str | None, rules: ParseSettings) -> Document | None:
+    if media_type == bodies.HTML:
+        root, encoding = build_tree(body, charset, rules.parser)
+        document = html.extract(root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms)
+        document.encoding = encoding
+        return document
+    if media_type in (bodies.TEXT, "text/markdown"):
+        return documents.read_text(decode_text(body, charset))
+    reader = {bodies.PDF: documents.read_pdf, bodies.DOCX: documents.read_docx}.get(media_type)
+    return reader(body) if reader else None
 
 
 def decode_text(body: bytes, charset: str | None) -> str:
@@ -114,6 +124,8 @@ def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
     datum, headers, document = payload.datum, payload.headers, page.document
     meta = document.meta
     page.robots = robots_directives(meta, headers.get("x-robots-tag", ""), policy.settings.agent.name)
+    if (meta.get("tdm-reservation") or headers.get("tdm-reservation")) == "1":
+        page.robots.append("tdm-reservation")
     base = normalise(meta["base"], datum.url) or datum.url if "base" in meta else datum.url
     header_link = _CANONICAL_HEADER.search(headers.get("link", ""))
     if canonical := meta.get("canonical") or (header_link and from_header(header_link[1])):

@@ -13,7 +13,7 @@ _WINNER_FIRST = "noindex, NOT is_canonical, NOT startswith(url, 'https'), length
 
 def dedup(crawldb: DataFrame, group: str = "none") -> DataFrame:
     """The rows whose verdict has changed. No winner is itself a duplicate."""
-    live = crawldb.where(f"status IN {HELD_LIST} AND NOT is_sitemap AND filtered IS NULL")
+    live = crawldb.where(f"status IN {HELD_LIST} AND NOT is_sitemap AND (filtered IS NULL OR via IS NULL)")
     live = live.selectExpr(
         "url", "signature", "noindex", f"{_GROUPS[group]} AS kin", "nullif(canonical, url) AS canonical"
     )

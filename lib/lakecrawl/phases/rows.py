@@ -101,11 +101,12 @@ class Recorder:
         document, out, counts = page.document, page.outlinks, self.counts
         error = page.error and page.error.partition(":")[0]
         data = vars(document) | {"url": page.url, "robots": page.robots, "outlinks": out, "error": page.error}
-        data |= {"media_type": page.media_type, "truncated": page.truncated}
+        data |= {"media_type": page.media_type, "truncated": page.truncated, "keywords": page.keywords}
         self.add(PARSE_DATA, data, len(out.urls) * LINK_BYTES + sum(map(len, document.meta.values())))
         if not (page.is_sitemap or error):
             self.add(PARSE_TEXT, {"url": page.url, "text": document.text}, len(document.text))
         signed = {"url": page.url, "kind": "signature", "signature": page.signature, "canonical": page.canonical}
+        signed["opt_outs"] = ",".join(name for name in page.robots if name in ("noai", "tdm-reservation")) or None
         self.add(
             CRAWL_PARSE, signed | {"noindex": "noindex" in page.robots, "is_sitemap": page.is_sitemap, "error": error}
         )
@@ -113,8 +114,8 @@ class Recorder:
         counts["skipped_links"].update(filter(None, out.skipped))
         if out.session_ids:
             counts["skipped_links"]["trap_session_id"] += out.session_ids
-        if error:
-            counts["reasons"][error] += 1
+        if error or document.needs_javascript:
+            counts["reasons"][error or "needs_javascript"] += 1
 
     def links(self, discoveries: Discoveries, *, everything: bool = False) -> None:
         if not everything and len(discoveries) < MAX_DISCOVERIES:

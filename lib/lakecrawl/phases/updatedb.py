@@ -45,7 +45,7 @@ def _news(fetches: DataFrame, parses: DataFrame) -> DataFrame:
         "lastmod",
         "is_sitemap",
         "scope_root",
-        "IF(kind = 'signature', struct(signature, canonical, noindex, is_sitemap, error), NULL) AS parse",
+        "IF(kind = 'signature', struct(signature, canonical, noindex, opt_outs, is_sitemap, error), NULL) AS parse",
         f"IF(kind = 'link', struct(host, domain, {', '.join(LINK_NAMES)}), NULL) AS link",
     )
     shortest = "IF(link IS NULL, NULL, struct(link.depth, length(link.hop_path), link.via))"
@@ -95,7 +95,9 @@ def _with_event(rows: DataFrame, recrawl: RecrawlSettings) -> DataFrame:
 
 def _after_fetch(segment: str) -> dict[str, str]:
     got_body, answered = "attempt.outcome = 'success'", "event NOT IN ('failed', 'gave_up', 'deferred')"
-    values = {name: f"IF({got_body}, parse.{name}, {name})" for name in ("signature", "canonical", "noindex")}
+    values = {
+        name: f"IF({got_body}, parse.{name}, {name})" for name in ("signature", "canonical", "noindex", "opt_outs")
+    }
     values |= {
         name: f"""CASE WHEN {got_body} THEN attempt.{name}
                        WHEN event = 'unchanged' THEN coalesce(attempt.{name}, {name}) ELSE {name} END"""
@@ -150,7 +152,7 @@ def _schedule(now: datetime, recrawl: RecrawlSettings) -> dict[str, str]:
 
 def _after_links() -> dict[str, str]:
     path = ("seed", "depth", "hop_path", "via", "pattern_hops", "via_links")
-    return {name: f"IF(link.depth < depth, link.{name}, {name})" for name in path} | {
+    return {name: f"IF(link.depth < depth AND link.via IS NOT NULL, link.{name}, {name})" for name in path} | {
         "scope_root": "coalesce(scope_root, new_root)",
         "lastmod": "coalesce(new_lastmod, lastmod)",
         "filtered": "IF(link.depth < depth AND filtered = 'max_depth', NULL, filtered)",

@@ -58,6 +58,8 @@ def _convert(kind: Any, value: Any, key: Key, limits: Mapping[str, Any]) -> Any:
             return value.lower()
         raise _mismatch(key, f"one of {', '.join(arguments)}", value)
     if origin is tuple:
+        if key[0] == "focus" and isinstance(value, str):
+            value = re.split("[,，、]", value)  # --set focus.keywords=one,two
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(_convert(arguments[0], item, key, limits) for item in items)
     if origin is dict or dataclasses.is_dataclass(kind):
@@ -125,6 +127,13 @@ def _regex(value: str) -> str:
         raise ValueError(f"{value} is not a regular expression: {error}") from None
 
 
+def _word(value: Any) -> str:
+    word = str(value) if type(value) is int else value.strip()
+    if not word.strip("\u200b\u00ad") or word == "*":
+        raise ValueError("must not be empty")
+    return word
+
+
 def _host(value: str) -> str:
     name = value.strip().lstrip("*").strip(".")
     if re.search(r"[/@?#]", name) or not URL.can_parse(f"ws://{name}"):
@@ -160,6 +169,7 @@ _TEXT_CHECKS: dict[str, Callable[[Any], Any]] = {
     "plugin": _plugin,
     "public header": _public_header,
     "agent": _matching(r"[A-Za-z_-]+", "may hold only letters, - and _, so that robots.txt can name it"),
+    "word": _word,
     "token": _matching(r"[\w-]+", "may hold only letters, digits, - and _"),
     "header": _matching(r"[!-~][ -~]*", "must be one line of ASCII text"),
     "variable": _matching(r"[A-Z_][A-Z0-9_]*", "must be the NAME of an environment variable, not its value"),

@@ -28,5 +28,5 @@ def _entries(section: Any) -> Iterator[str]:
         choices = f": {', '.join(get_args(entry.type))}" if get_origin(entry.type) is Literal else ""
         yield f"# {entry.metadata['doc']}{choices}."
         example = entry.metadata["example"]
-        assignment = f"{entry.name} = {toml_value(entry.default if example is None else example)}"
+        assignment = f"{entry.name} = {toml_value(getattr(section(), entry.name) if example is None else example)}"
         yield assignment if example is None else f"# {assignment}"

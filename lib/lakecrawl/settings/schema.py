@@ -10,6 +10,7 @@ Regex = Annotated[str, "regex"]
 HostName = Annotated[str, "host"]
 HostOrNetwork = Annotated[str, "network"]
 AgentName = Annotated[str, "agent"]
+Word = Annotated[str, "word"]
 Token = Annotated[str, "token"]
 HeaderText = Annotated[str, "header"]
 PublicHeader = Annotated[str, "public header"]
@@ -142,6 +143,24 @@ class ScoringSettings:
 
 
 @dataclass(frozen=True)
+class FocusSettings:
+    url_keywords: tuple[Word, ...] = setting((), "If any are given, a URL is fetched only if it contains one")
+    extensions: tuple[Word, ...] = setting((), "File types to keep. Other pages are read for links; other files never")
+    content_types: tuple[Word, ...] = setting((), "Media types to keep, such as application/pdf or image/*")
+    max_bytes: int | None = setting(None, "Refuse a body whose Content-Length is larger", least=1, example=2_000_000)
+    keywords: tuple[Word, ...] = setting((), "Keep pages whose text has these words; a final * allows any ending")
+    match: Literal["all", "any"] = setting("all", "How many of the keywords a page needs")
+
+
+@dataclass(frozen=True)
+class PagesSettings:
+    purpose: Literal["search", "ai-input", "ai-train"] | None = setting(
+        None, "search, ai-input or ai-train: leave out pages that opt out of this use", example="ai-train"
+    )
+    fields: dict[str, Word] = setting({}, "Your own fields, by CSS selector; end one in ::attr(NAME) for an attribute")
+
+
+@dataclass(frozen=True)
 class PagerankSettings:
     damping: float = setting(0.85, "The chance of following a link instead of jumping", most=0.99)
     tolerance: float = setting(1e-5, "Iterate until the ranks' total error is under this", least=1e-12, most=1)
@@ -159,5 +178,7 @@ class Settings:
     parse: ParseSettings = field(default_factory=ParseSettings)
     recrawl: RecrawlSettings = field(default_factory=RecrawlSettings)
     scoring: ScoringSettings = field(default_factory=ScoringSettings)
+    focus: FocusSettings = field(default_factory=FocusSettings)
+    pages: PagesSettings = field(default_factory=PagesSettings)
     pagerank: PagerankSettings = field(default_factory=PagerankSettings)
     hosts: dict[HostName, HostSettings] = field(default_factory=dict)

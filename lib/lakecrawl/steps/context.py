@@ -35,7 +35,7 @@ class Context:
 
     @cached_property
     def scorer(self) -> Opic:
-        return scorer_for(self.settings.scoring)
+        return scorer_for(self.settings)
 
     def scan(self, table: Table, *segments: Segment) -> DataFrame:
         return self.store.tables.scan(table, [s.segment for s in segments] if table.by_segment else None)
@@ -46,10 +46,14 @@ class Context:
     def suit_to(self, *read_whole: Table) -> None:
         """Tune our own session to the size of the crawldb, the open segments and these tables."""
         tables, waiting = self.store.tables, [segment.segment for segment in self.store.ledger.open()]
-        small = isinstance(tables, LocalTables) and (
-            sum(map(tables.size_bytes, (schemas.CRAWLDB, *read_whole)))
-            + tables.size_bytes(schemas.CRAWL_PARSE, waiting)
-        ) < SMALL_BYTES
+        small = (
+            isinstance(tables, LocalTables)
+            and (
+                sum(map(tables.size_bytes, (schemas.CRAWLDB, *read_whole)))
+                + tables.size_bytes(schemas.CRAWL_PARSE, waiting)
+            )
+            < SMALL_BYTES
+        )
         session.suit_to_work(tables.spark, small=small)
 
     def update_crawldb(self, changes: DataFrame) -> None:

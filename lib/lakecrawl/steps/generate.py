@@ -20,7 +20,10 @@ from lakecrawl.store.tables import Step
 def rules_of(settings: Settings) -> str:
     """The settings that decide whether a known URL may be fetched."""
     scope, traps = settings.scope, settings.traps
-    return repr((scope.mode, scope.include, scope.exclude, scope.max_depth, traps.max_url_length, traps.max_repeats))
+    limits = (scope.max_depth, traps.max_url_length, traps.max_repeats)
+    return repr(
+        (scope.mode, scope.include, scope.exclude, settings.focus.url_keywords, settings.focus.extensions, limits)
+    )
 
 
 def generate(

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from lakecrawl.phases import invertlinks as links_phase
 from lakecrawl.phases import pagerank as phase
 from lakecrawl.progress import Result
-from lakecrawl.steps import inject
+from lakecrawl.steps import inject, update
 from lakecrawl.steps.context import Context, one, timed
 from lakecrawl.store import session
 from lakecrawl.store.schemas import LINK_STATE, LINKDB, PARSE_DATA, RANKS
@@ -36,6 +36,7 @@ class RankOptions:
 
 def invertlinks(context: Context) -> Result:
     store, tables = context.store, context.store.tables
+    update.settle(context)
     aliased = links_phase.aliases(context.crawldb())
     state, parse_data = links_phase.link_state(context.crawldb(), aliased), tables.scan(PARSE_DATA)
     if not store.info.get("linkdb_matches_state"):

@@ -5,6 +5,7 @@ from lakecrawl.phases import updatedb as phase
 from lakecrawl.phases.hostdb import hostdb
 from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
+from lakecrawl.steps.parse import parse
 from lakecrawl.store.ledger import Segment, State, utc_now
 from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, HOSTDB, STATUSES
 
@@ -19,6 +20,17 @@ def updatedb(context: Context, name: str | None = None, *, additions: bool = Tru
         return Result(phase="updatedb", segment=None)
     _apply(context, segment, additions)
     return Result(phase="updatedb", segment=segment.segment, statuses=statuses(context))
+
+
+def settle(context: Context) -> None:
+    """Apply whatever has been fetched. The rest of an interrupted fetch list becomes due again."""
+    for segment in context.store.ledger.open():
+        if segment.slices and segment.state == State.FETCHING:
+            context.store.ledger.mark(segment, State.PARSED if segment.parses_inline else State.FETCHED)
+        if segment.state == State.FETCHED:
+            parse(context, segment.segment)
+        if segment.state in (State.PARSED, State.UPDATING):
+            updatedb(context, segment.segment)
 
 
 def _apply(context: Context, segment: Segment, additions: bool) -> None:
@@ -52,8 +64,10 @@ def statuses(context: Context) -> dict[str, int]:
 
 def dedup(context: Context, group: str = "none") -> Result:
     context.store.note(deduplicated=group)
-    context.update_crawldb(dedup_phase.dedup(context.crawldb(), group))
-    update_hostdb(context)
+    verdicts = dedup_phase.dedup(context.crawldb(), group).localCheckpoint()
+    if not verdicts.isEmpty():
+        context.update_crawldb(verdicts)
+        update_hostdb(context)
     return Result(phase="dedup", duplicates=statuses(context).get("duplicate", 0))
 
 

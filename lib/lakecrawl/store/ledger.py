@@ -110,10 +110,10 @@ class Ledger:
         step, now = staged.step, utc_now()
         counts = [report["counts"] for report in staged.reports if "counts" in report]
         segment = self.get(step.segment)
-        if step.kind == "generate" and segment is None and any(count["generated"] for count in counts):
-            clock = datetime.fromisoformat(step.facts["clock"])
-            segment = Segment(step.segment, State.GENERATED.value, step.facts["key"], clock, now)
-            segment.lists, segment.top_n = step.facts["lists"], step.facts["top_n"]
+        if step.kind in ("generate", "import") and segment is None and any(count["generated"] for count in counts):
+            state = State.GENERATED if step.kind == "generate" else State.FETCHED
+            facts: dict[str, Any] = {"key": None} | step.facts | {"clock": datetime.fromisoformat(step.facts["clock"])}
+            segment = Segment(step.segment, state.value, generated_at=now, slices=step.slice, **facts)
             self.segments.append(segment)
         elif step.kind == "fetch" and segment and segment.slices < step.slice:
             segment.slices, segment.fetched_at = step.slice, now

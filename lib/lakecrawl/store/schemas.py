@@ -96,6 +96,7 @@ CRAWLDB = Table(
         column("lastmod", TIME, "When a sitemap or feed says that it changed"),
         column("canonical", TEXT, "Its rel=canonical"),
         column("noindex", BOOL, "Meta robots or X-Robots-Tag says noindex"),
+        column("opt_outs", TEXT, "noai and tdm-reservation, where the page says so, joined by a comma"),
         column("duplicate_of", TEXT, "The page that it is a duplicate of"),
         column("is_sitemap", BOOL, "A sitemap or feed, not a page"),
         column("scope_root", TEXT, "What a seed, or its redirect, adds to the scope"),
@@ -175,6 +176,7 @@ PARSE_DATA = segment_table(
         column("meta", TEXTS, "Meta tags by lower-case name, property or http-equiv; also base, canonical and lang"),
         column("robots", list_of(TEXT), "Directives from meta robots and X-Robots-Tag"),
         column("outlinks", list_of(OUTLINK), "Distinct links; skipped is null, or why the link is not followed"),
+        column("keywords", list_of(TEXT), "The focus.keywords that its text had when it was parsed"),
         column("media_type", TEXT, "What it was parsed as"),
         column("encoding", TEXT, "The character encoding that it was read in"),
         column("truncated", BOOL, "Only its start was parsed"),
@@ -189,12 +191,15 @@ CRAWL_PARSE = segment_table(
         column("kind", TEXT, "signature or link"),
         column("score", REAL, "The sum of what links pass to it"),
         column("error", TEXT, "Why it could not be parsed"),
-        *CRAWLDB.pick("signature", "canonical", "noindex", "is_sitemap", "host", "domain", "lastmod", *LINK_NAMES),
+        *CRAWLDB.pick(
+            "signature", "canonical", "noindex", "opt_outs", "is_sitemap", "host", "domain", "lastmod", *LINK_NAMES
+        ),
     ],
 )
 ORIGIN = pa.struct(
     [
         *[("origin", TEXT), ("robots_status", INT), ("robots_txt", TEXT), ("robots_at", TIME)],
+        ("content_signal", TEXT),
         *[("failures", INT), ("deferrals", INT), ("reason", TEXT), ("detail", TEXT)],
         *[("deferred_at", TIME), ("deferred_until", TIME), ("asked_to_wait", BOOL)],
     ]
@@ -250,6 +255,44 @@ RANKS = Table(
         column("graph", TEXT, "page, host or domain"),
     ],
 )
+PAGES = Table(
+    "pages",
+    "One row per live, distinct, wanted page, as last seen. Its change feed is on",
+    [
+        URL,
+        HOST,
+        column("title", TEXT, "Title"),
+        column("author", TEXT, "From meta tags, JSON-LD or the document's properties"),
+        column("description", TEXT, "Meta description"),
+        column("language", TEXT, "ISO 639 code: as declared, or else detected"),
+        column("published_at", TIME, "As the page states it"),
+        column("modified_at", TIME, "As the page states it"),
+        column("changed_at", TIME, "When we first fetched this text"),
+        column("canonical", TEXT, "Its rel=canonical"),
+        column("media_type", TEXT, "What it was parsed as"),
+        column("keywords", list_of(TEXT), "The focus.keywords that its text has"),
+        column("fields", TEXTS, "The values of pages.fields"),
+        column("noai", BOOL, "Meta robots or X-Robots-Tag says noai"),
+        column("tdm_reserved", BOOL, "A tdm-reservation header or meta tag reserves text and data mining"),
+        column("content_signal", TEXTS, "robots.txt's Content-Signal for this path, such as ai-train: no"),
+        column("needs_javascript", BOOL, "It has scripts and next to no text"),
+        column("main_text", TEXT, "Without menus and footers; all the text where no main part is found"),
+        column("markdown", TEXT, "The same, with headings, tables and code blocks"),
+        column("text", TEXT, "Title and all visible text"),
+        column("opengraph", TEXTS, "og: properties, without the prefix"),
+        column("json_ld", TEXT, "A JSON array of its JSON-LD objects"),
+    ],
+    {"delta.enableChangeDataFeed": "true"},
+)
+PAGE_STATE = Table(
+    "page_state",
+    "What was decided of each live page, so that only changes are examined again",
+    [
+        URL,
+        column("version", LONG, "Hash of its signature, its signals and the settings"),
+        column("verdict", TEXT, "wanted, needs_javascript, no_keywords, other_type, opted_out or error"),
+    ],
+)
 SEGMENTS = Table(
     "segments",
     "One row per segment",
@@ -286,7 +329,8 @@ STORE_INFO = Table(
 SEGMENT_TABLES = (CRAWL_GENERATE, CRAWL_FETCH, CONTENT, PARSE_TEXT, PARSE_DATA, CRAWL_PARSE, CRAWL_HOSTS)
 # store_info comes last: once it is there, so is every other table.
 TABLES = {
-    table.name: table for table in (CRAWLDB, SEGMENTS, *SEGMENT_TABLES, HOSTDB, LINKDB, LINK_STATE, RANKS, STORE_INFO)
+    table.name: table
+    for table in (CRAWLDB, SEGMENTS, *SEGMENT_TABLES, HOSTDB, LINKDB, LINK_STATE, RANKS, PAGES, PAGE_STATE, STORE_INFO)
 }
 
 _SQL_TYPES = {TEXT: "STRING", INT: "INT", LONG: "BIGINT", REAL: "DOUBLE", BOOL: "BOOLEAN", BYTES: "BINARY"}

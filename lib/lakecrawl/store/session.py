@@ -34,6 +34,7 @@ TUNING = {
     # A batch is counted in rows, and a row of content can be 10 MiB.
     "spark.sql.parquet.columnarReaderBatchSize": "16",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(8 * 2**20),
+    "spark.sql.files.maxPartitionBytes": str(48 * 2**20),
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.sql.constraintPropagation.enabled": "false",

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -87,7 +88,7 @@ class Store:
                 if "format_version" not in self.info:
                     for table in TABLES.values():
                         self.tables.create(table)
-                    self.note(format_version=FORMAT_VERSION)
+                    self.note(format_version=FORMAT_VERSION, id=uuid.uuid4().hex)
                 self._finish(self.tables.staged())
                 yield
             finally:

@@ -109,7 +109,7 @@ class Tables:
 
     def stream(self, rows: "DataFrame") -> Iterator[pa.RecordBatch]:
         """The rows in order, without collecting them."""
-        for row in rows.mapInArrow(_serialise, "batch BINARY").toLocalIterator():
+        for row in rows.mapInArrow(_serialise, "batch BINARY").toLocalIterator(prefetchPartitions=True):
             yield from pa.ipc.open_stream(row["batch"])
 
     def read_rows(self, table: Table) -> list[dict[str, Any]]:

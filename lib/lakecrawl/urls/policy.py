@@ -5,6 +5,7 @@ import re
 from lakecrawl.datum import Datum
 from lakecrawl.settings import Settings
 from lakecrawl.urls import traps
+from lakecrawl.urls.focus import Focus
 from lakecrawl.urls.hosts import domain_of, host_of, same_owner, without_www
 from lakecrawl.urls.normalise import normalise
 from lakecrawl.urls.scope import Scope
@@ -21,6 +22,7 @@ class LinkPolicy:
     def __init__(self, settings: Settings, scope: Scope) -> None:
         self.settings = settings
         self.scope = scope
+        self.focus = Focus(settings.focus)
         self._include = [re.compile(pattern) for pattern in settings.scope.include]
         self._exclude = [re.compile(pattern) for pattern in settings.scope.exclude]
         self._exempt = [re.compile(pattern) for pattern in settings.parse.ignore_exempt]
@@ -51,7 +53,7 @@ class LinkPolicy:
         """Why today's rules would not have admitted a URL that the crawldb has."""
         if datum.is_seed or datum.is_sitemap:
             return None
-        listed = is_listed_by_seed(datum.url, datum.hop_path, datum.via or datum.url)
+        listed = datum.via and is_listed_by_seed(datum.url, datum.hop_path, datum.via)
         reason = self.filter_refusal(datum.url) if listed else self.refusal(datum.url)
         return reason or ("max_depth" if self.is_too_deep(datum.depth) else None)
 
@@ -60,7 +62,7 @@ class LinkPolicy:
             return "excluded"
         if self._include and not any(pattern.search(url) for pattern in self._include):
             return "not_included"
-        return traps.trap_in(url, self.settings.traps)
+        return self.focus.url_refusal(url) or traps.trap_in(url, self.settings.traps)
 
     def site_refusal(self, source: str, url: str) -> str | None:
         rules = self.settings.parse

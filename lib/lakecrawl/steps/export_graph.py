@@ -1,0 +1,61 @@
+"""The exports of the link graph and the crawl log."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakecrawl.exports import crawl_log, graph
+from lakecrawl.exports.files import folder_at, replacing
+from lakecrawl.steps.context import timed
+from lakecrawl.steps.exporting import Export
+from lakecrawl.steps.graph import invertlinks
+from lakecrawl.store.schemas import CONTENT, CRAWL_FETCH, CRAWL_GENERATE, LINKDB
+
+
+def _links(export: Export) -> DataFrame:
+    context = export.context
+    export.chosen(context.scan(LINKDB))
+    timed(context, "invertlinks", lambda: invertlinks(context))
+    context.suit_to(LINKDB)
+    return export.chosen(context.scan(LINKDB))
+
+
+def degrees(export: Export) -> None:
+    weight = "count" if export.everything else "1"
+    ends = _links(export).selectExpr(
+        f"inline(array(named_struct('url', source, 'is_in', false, 'weight', {weight}), "
+        f"named_struct('url', target, 'is_in', true, 'weight', {weight})))"
+    )
+    sums = [
+        F.expr(f"sum(IF({test}, weight, 0)) AS {name}")
+        for test, name in [("is_in", "in_degree"), ("NOT is_in", "out_degree")]
+    ]
+    totals = ends.groupBy("url").agg(*sums).localCheckpoint()
+    for name in ("in_degree", "out_degree"):
+        rows = export.stream(totals.select("url", name).orderBy(F.desc(name), "url"))
+        graph.write_pairs(folder_at(export.out) / f"{name}.txt", rows, "url", name)
+
+
+def edges(export: Export) -> None:
+    links = _links(export)
+    if export.out.suffix.lower() == ".graphml":
+        nodes = links.selectExpr("explode(array(source, target)) AS url").distinct()
+        graph.write_graphml(export.out, export.stream(nodes), export.stream(links.drop("anchor")))
+    else:
+        graph.write_pairs(export.out, export.stream(links.select("source", "target")), "source", "target")
+
+
+def log(export: Export) -> None:
+    tables = export.context.store.tables
+    export.context.suit_to(CRAWL_FETCH)
+    attempts = tables.scan(CRAWL_FETCH).selectExpr(
+        "*", "count_if(again) OVER (PARTITION BY segment, url) AS failed_tries"
+    )
+    datums = tables.scan(CRAWL_GENERATE).select("segment", "url", "hop_path", "via", "seed", "fetch_list", "attempts")
+    digests = tables.scan(CONTENT).selectExpr("url", "fetched_at", "sha1(body) AS sha1", "truncated")
+    rows = attempts.where("NOT again").drop("attempts").join(datums, ["segment", "url"])
+    rows = rows.join(digests, ["url", "fetched_at"], "left").selectExpr("*", "attempts + failed_tries + 1 AS tries")
+    ended = F.expr("unix_micros(fetched_at) + coalesce(duration_ms, 0) * 1000L")
+    with replacing(export.out) as file:
+        file.writelines(
+            map(crawl_log.log_line, export.stream(export.chosen(rows).localCheckpoint().orderBy(ended, "url")))
+        )

@@ -1,0 +1,86 @@
+"""The exports of pages and bodies."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakecrawl.exports import names, records, warc
+from lakecrawl.exports.folder import Folder
+from lakecrawl.parsers import bodies, sitemaps
+from lakecrawl.steps import update
+from lakecrawl.steps.context import timed
+from lakecrawl.steps.exporting import Export
+from lakecrawl.steps.pages import chunks_of_segments, pages
+from lakecrawl.store.schemas import CONTENT, PAGES
+
+
+def _pages(export: Export) -> DataFrame:
+    context = export.context
+    export.chosen(context.scan(PAGES))
+    timed(context, "pages", lambda: pages(context))
+    context.suit_to(CONTENT)
+    return export.chosen(context.scan(PAGES))
+
+
+@contextmanager
+def _folder(export: Export, kind: str) -> Iterator[Folder]:
+    with Folder(export.out, f"{export.context.store.info['id']} {kind}") as folder:
+        yield folder
+        if export.where and kind != "warc":  # a page that the condition leaves out has not gone
+            urls = export.context.store.tables.stream(export.context.scan(PAGES).select("url"))
+            folder.keep(url for batch in urls for url in batch["url"].to_pylist())
+        export.removed = folder.remove_the_rest()
+        folder.remove_empty_folders()
+
+
+def table(write: Callable[..., None], export: Export) -> None:
+    write(export.out, export.batches(_pages(export)), PAGES.schema)
+
+
+def documents(kind: str, export: Export) -> None:
+    column, suffix = ("markdown", ".md") if kind == "markdown" else ("main_text", ".txt")
+    rows = _pages(export).select("url", "title", column)
+    with _folder(export, kind) as folder:
+        for row in export.stream(rows):
+            # JSON strings are YAML too, whatever they hold.
+            facts = "".join(f"{name}: {records.to_json(row[name])}\n" for name in ("url", "title"))
+            text = f"---\n{facts}---\n\n{row[column]}\n" if kind == "markdown" else row[column] + "\n"
+            folder.claim(row["url"], names.parts_of(row["url"], suffix)).write_bytes(text.encode())
+
+
+def mirror(export: Export) -> None:
+    context = export.context
+    if export.everything:
+        update.settle(context)
+        chosen = export.chosen(context.crawldb().where("content_segment IS NOT NULL"))
+    else:
+        chosen = _pages(export).select("url").join(context.crawldb(), "url")
+    wanted = chosen.selectExpr("url", "content_segment AS segment").localCheckpoint()
+    context.suit_to(CONTENT)
+    max_bytes = max(context.settings.fetch.max_bytes, sitemaps.MAX_BYTES)
+    with _folder(export, "mirror") as folder:
+        for segments, _ in chunks_of_segments(wanted):
+            rows = context.store.tables.scan(CONTENT, segments).where("http_status BETWEEN 200 AND 299")
+            rows = rows.join(F.broadcast(wanted.where(wanted["segment"].isin(segments))), ["segment", "url"])
+            for row in export.stream(rows.select("url", "content_type", "content_encoding", "body"), more=True):
+                _save_as_browser(folder, row, max_bytes, stays=export.everything)
+    if missing := wanted.count() - export.rows:
+        context.watcher.note(f"warning: {missing:,} pages have no stored body (see fetch.store_content)")
+
+
+def _save_as_browser(folder: Folder, row: dict[str, Any], max_bytes: int, *, stays: bool) -> None:
+    url, body = row["url"], row["body"]
+    with suppress(bodies.UndecodableBody):  # then it is saved as it came
+        body, _ = bodies.decode_body(body, row["content_encoding"], max_bytes)
+    suffix = names.suffix_for(url, bodies.sniff(body, row["content_type"] or ""))
+    folder.claim(url, names.parts_of(url, suffix), stays=stays).write_bytes(body)
+
+
+def warcs(export: Export) -> None:
+    export.context.suit_to(CONTENT)
+    rows = export.chosen(export.context.store.tables.scan(CONTENT))
+    with _folder(export, "warc") as folder:
+        warc.write_warcs(folder, export.stream(rows))

@@ -1,0 +1,50 @@
+"""One export in progress: its condition, its stream of rows and its count."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame
+
+from lakecrawl.errors import CrawlError
+from lakecrawl.steps.context import Context
+
+REPORT_EVERY_S = 0.5
+
+
+@dataclass
+class Export:
+    context: Context
+    out: Path
+    where: str | None = None
+    # degrees: count every occurrence of a link. mirror: take pages that are not wanted too.
+    everything: bool = False
+    rows: int = 0
+    removed: int = 0
+
+    def chosen(self, rows: DataFrame) -> DataFrame:
+        try:
+            rows = rows.where(self.where) if self.where else rows
+            _ = rows.schema
+        except (AnalysisException, ParseException) as error:
+            problem = str(error).strip().splitlines()[0].partition("SQLSTATE")[0]
+            raise CrawlError(f"--where: {problem}", fix=f"the columns are {', '.join(rows.columns)}") from None
+        return rows
+
+    def batches(self, rows: DataFrame, *, more: bool = False) -> Iterator[pa.RecordBatch]:
+        """In order, with one partition at a time on the driver. With `more`, the count goes on from the last call."""
+        reported_at, self.rows = 0.0, self.rows if more else 0
+        for batch in self.context.store.tables.stream(rows):
+            yield batch
+            self.rows += batch.num_rows
+            if time.monotonic() > reported_at + REPORT_EVERY_S:
+                reported_at = time.monotonic()
+                self.context.watcher.advancing(f"export  {self.rows:,} rows")
+
+    def stream(self, rows: DataFrame, *, more: bool = False) -> Iterator[dict[str, Any]]:
+        for batch in self.batches(rows, more=more):
+            yield from batch.to_pylist()
