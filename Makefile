@@ -1,7 +1,7 @@
 # uv is taken from PATH, or installed into .tools on first use.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: demo test test-slow lint bench references
+.PHONY: demo test test-slow test-platforms lint bench references
 
 demo: $(UV)
 	@$(UV) run lakecrawl demo
@@ -11,6 +11,9 @@ test: $(UV)
 
 test-slow: $(UV)
 	$(UV) run pytest -m slow
+
+test-platforms: $(UV)
+	$(UV) run --group platforms pytest tests/platforms
 
 lint: $(UV)
 	$(UV) run ruff check .

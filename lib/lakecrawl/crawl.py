@@ -27,6 +27,7 @@ from lakecrawl.steps.pages import check_selectors, pages
 from lakecrawl.steps.rounds import Bounds, Run
 from lakecrawl.store import schemas, session
 from lakecrawl.store.ledger import utc_now
+from lakecrawl.store.local import LocalTables
 from lakecrawl.store.store import Store
 
 LARGE_STORE_BYTES = 128 * 2**20
@@ -64,7 +65,12 @@ class Crawl:
         if self._spark is None:
             folder = self.store.folder
             size = sum(path.stat().st_size for path in folder.glob("crawldb/*.parquet")) if folder else 0
-            self._spark = session.get_session(self._watcher.note, large=size > LARGE_STORE_BYTES)
+            location = self.store.location
+            spark = session.get_session(self._watcher.note, large=size > LARGE_STORE_BYTES, s3=location[:4] == "s3a:")
+            if location.startswith("catalog:") and not session.has_lasting_catalog(spark):
+                problem = "the embedded Spark has no lasting catalog, so this crawl would be lost when it stops"
+                raise CrawlError(problem, fix="give --store a path, or run where Spark has a catalog")
+            self._spark = spark
         return self._spark
 
     @property
@@ -208,10 +214,12 @@ class Crawl:
     def _writing(self, *, create: bool = False, check: Callable[[Context], None] = lambda _: None) -> Iterator[Context]:
         try:
             with explained(self.store.location):
-                if create or self.store.folder is None or self.store.exists():
+                if self._spark is None and (create or self.store.folder is None or self.store.exists()):
                     self._watcher.working("starting Spark")
                     _ = self.spark  # before the store is made, so that a missing Java leaves nothing behind
                 with self.store.writing(create=create):
+                    if isinstance(self.store.tables, LocalTables) and not session.runs_here(self.spark):
+                        self.store.tables.check_shared()
                     layer = self._layer()
                     context = Context(self.store, layers.resolve(layer), self._watcher)
                     _ = context.scorer

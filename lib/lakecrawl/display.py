@@ -1,8 +1,9 @@
 """Progress for people: a live line in a terminal or notebook, and plain lines in a log."""
 
+import sys
 import time
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import Any
 
 from rich.console import Console
 from rich.live import Live
@@ -28,14 +29,19 @@ _STOPPED = {
 
 
 class Display(Watcher):
-    def __init__(self, file: IO[str] | None = None) -> None:
-        self._console = Console(stderr=True, file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    def __init__(self) -> None:
+        self._in_notebook = "ipykernel" in sys.modules
+        self._overwritable = 0
+        plain: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
+        # A notebook paints standard error red.
+        self._console = Console(stderr=not self._in_notebook, force_jupyter=False, **plain)
         self._live: Live | None = None
         self._logged_at = time.monotonic()
         self._round, self._segment = 0, None
         self._in_crawl = False
 
     def note(self, message: str) -> None:
+        self._overwrite("")
         self._console.print(printable(message))
 
     def working(self, activity: str) -> None:
@@ -75,11 +81,21 @@ class Display(Watcher):
 
     def idle(self) -> None:
         self._in_crawl, self._round = False, 0
+        self._overwrite("")
         if self._live:
             self._live.stop()
             self._live = None
 
+    def _overwrite(self, line: str) -> None:
+        """A cell understands a carriage return, and no other cursor movement."""
+        if self._in_notebook and (line or self._overwritable):
+            print(f"{line:<{self._overwritable}}", end="\r", flush=True)
+            self._overwritable = len(line)
+
     def _show(self, line: str) -> bool:
+        if self._in_notebook:
+            self._overwrite(printable(line))
+            return True
         if not (self._console.is_terminal and not self._console.is_dumb_terminal):
             return False
         if self._live is None:

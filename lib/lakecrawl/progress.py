@@ -1,5 +1,6 @@
 """What a running crawl tells whoever is watching."""
 
+import html
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,18 @@ class Result(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+    def _repr_html_(self) -> str:
+        def text(value: Any) -> str:
+            return (
+                ", ".join(f"{key}: {inner}" for key, inner in value.items()) if isinstance(value, dict) else str(value)
+            )
+
+        cell = '<td style="text-align: left">'
+        lines = (
+            f"<tr><th>{key}</th>{cell}{html.escape(text(value))}</td></tr>" for key, value in self.items() if value
+        )
+        return f"<table>{''.join(lines)}</table>"
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from lakecrawl.scoring import Opic
 from lakecrawl.settings import Settings
 from lakecrawl.steps.context import Context
 from lakecrawl.steps.watch import Meter, watching
+from lakecrawl.store import session
 from lakecrawl.store.ledger import Segment, State, utc_now
 from lakecrawl.store.local import LocalTables
 from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_GENERATE
@@ -43,7 +44,7 @@ def fetch(
     segment = context.pick(name, "fetch", (State.GENERATED, State.FETCHING), ())
     if segment is None:
         return Result(phase="fetch", segment=None, pages=0)
-    if context.store.tables.spark.conf.get("spark.speculation", "false") == "true":
+    if session.option(context.store.tables.spark, "spark.speculation", "false") == "true":
         raise CrawlError("spark.speculation is on, so two tasks could ask one host at once", fix="turn it off")
     ledger, resumed = context.store.ledger, segment.state == State.FETCHING
     if not segment.slices:

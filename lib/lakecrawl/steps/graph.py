@@ -124,8 +124,7 @@ def _favourites(context: Context, options: RankOptions) -> DataFrame | None:
 
 
 def _driver_limit(context: Context) -> int:
-    heap = re.fullmatch(
-        r"(\d+)([mg])b?", (context.store.tables.spark.conf.get("spark.driver.memory", "1g") or "").lower()
-    )
+    memory = session.option(context.store.tables.spark, "spark.driver.memory", "1g")
+    heap = re.fullmatch(r"(\d+)([mg])b?", memory.lower())
     heap_bytes = int(heap[1]) * (2**30 if heap[2] == "g" else 2**20) if heap else 2**30
     return min(context.settings.pagerank.max_driver_edges, heap_bytes // HEAP_BYTES_PER_EDGE)

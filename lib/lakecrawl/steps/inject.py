@@ -112,7 +112,7 @@ def inject(context: Context, found: SeedList, mode: phase.Mode) -> Result:
             raise CrawlError("there are no URLs among the seeds")
         skipped += bad
     settings, was_empty = context.settings, not context.store.info.get("injected")
-    if not was_empty:
+    if not was_empty and unknown_seed(context, found):
         context.store.note(rules=None)  # more seeds, a wider scope
     rows = phase.inject(
         context.crawldb(),

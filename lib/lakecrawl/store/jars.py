@@ -13,8 +13,9 @@ import platformdirs
 
 from lakecrawl.errors import CrawlError
 
-# Spark ships the rest of what Delta depends on.
-NEEDED_GROUPS = ("io.delta_", "io.unitycatalog_")
+# Spark ships the rest of what these depend on.
+DELTA_GROUPS = ("io.delta_", "io.unitycatalog_")
+S3_GROUPS = ("org.apache.hadoop_hadoop-aws", "software.amazon.")
 NOT_NEEDED = (
     "org.apache.hadoop:hadoop-client-runtime,org.apache.hadoop:hadoop-client-api,org.apache.parquet:parquet-hadoop"
 )
@@ -36,16 +37,27 @@ def delta_coordinate() -> str:
 
 
 def delta_jars(say: Callable[[str], None]) -> list[Path]:
-    coordinate = delta_coordinate()
+    return _cached(delta_coordinate(), DELTA_GROUPS, lambda: say("Downloading Delta Lake (first run only)"))
+
+
+def s3_jars(say: Callable[[str], None]) -> list[Path]:
+    from pyspark.find_spark_home import _find_spark_home
+
+    hadoop = next(Path(_find_spark_home(), "jars").glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
+    coordinate = f"org.apache.hadoop:hadoop-aws:{hadoop}"
+    return _cached(coordinate, S3_GROUPS, lambda: say("Downloading the S3 connector (first run only)"))
+
+
+def _cached(coordinate: str, groups: tuple[str, ...], announce: Callable[[], None]) -> list[Path]:
     folder = cache_folder() / coordinate.replace(":", "_")
     if not folder.exists():
-        say("Downloading Delta Lake (first run only)")
+        announce()
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             kept = Path(scratch, "kept")
             kept.mkdir()
             for jar in resolve(coordinate, Path(scratch), NOT_NEEDED):
-                if jar.name.startswith(NEEDED_GROUPS):
+                if jar.name.startswith(groups):
                     shutil.move(jar, kept)
             if not folder.exists():  # another run may have been quicker
                 kept.rename(folder)

@@ -146,6 +146,11 @@ class LocalTables(Tables):
         self._manifest.unlink(missing_ok=True)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
+    def check_shared(self) -> None:
+        """Staging has each task look for a file of the driver's before it works."""
+        self.stage(Step("check", "", 0, {}), self.spark.range(2**10), lambda _: iter(()))
+        self.clear_staged()
+
     def _unshared(self) -> CrawlError:
         return CrawlError(
             f"the executors cannot see the store at {self.folder}",

@@ -58,7 +58,7 @@ def under_spark_submit() -> bool:
 
 
 def get_session(
-    say: Callable[[str], None], *, large: bool = False, conf: dict[str, str] | None = None
+    say: Callable[[str], None], *, large: bool = False, s3: bool = False, conf: dict[str, str] | None = None
 ) -> "SparkSession":
     """The session that is already running, untouched, or else a new one. `large` is for a big store."""
     try:
@@ -73,10 +73,12 @@ def get_session(
     if under_spark_submit():
         SparkContext._ensure_initialized()
         given = dict(SparkConf().getAll())
-        options = _join_running_jvm(SparkContext._jvm, given, say)
+        options = _join_running_jvm(SparkContext._jvm, given, say, s3)
     else:
         check_java()
-        given, options = {}, _new_jvm_options(jars.delta_jars(say), large)
+        given, options = {}, _new_jvm_options(jars.delta_jars(say) + (jars.s3_jars(say) if s3 else []), large)
+    if s3 and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
+        options |= {"spark.hadoop.fs.s3a.endpoint": endpoint, "spark.hadoop.fs.s3a.path.style.access": "true"}
     if given.get("spark.master", "local").startswith("local"):
         options |= _one_machine_options()
     options = {key: value for key, value in (TUNING | options).items() if key not in given} | (conf or {})
@@ -132,8 +134,25 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def option(spark: "SparkSession", key: str, default: str) -> str:
+    """Databricks refuses to say some options."""
+    with suppress(Exception):
+        return spark.conf.get(key, default) or default
+    return default
+
+
+def has_lasting_catalog(spark: "SparkSession") -> bool:
+    return spark not in _ours or bool({key for key in _ours[spark] if "catalog" in key or "metastore" in key})
+
+
+def runs_here(spark: "SparkSession") -> bool:
+    return "connect" not in type(spark).__module__ and option(spark, "spark.master", "").startswith("local")
+
+
 def task_slots(spark: "SparkSession") -> int:
     """How many tasks run at once. Asked through SQL, which Spark Connect also answers."""
+    if spark in _ours and runs_here(spark):
+        return spark.sparkContext.defaultParallelism
     found = spark.range(2**16).selectExpr("spark_partition_id() AS task").selectExpr("max(task) + 1").first()
     return found[0] if found else 1
 
@@ -161,7 +180,7 @@ def _one_machine_options() -> dict[str, str]:
     }
 
 
-def _new_jvm_options(delta: list[Path], large: bool) -> dict[str, str]:
+def _new_jvm_options(class_path: list[Path], large: bool) -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     heap_mb = min(max(psutil.virtual_memory().total // 2**20 // 4, 1024), 16_384)
@@ -172,7 +191,7 @@ def _new_jvm_options(delta: list[Path], large: bool) -> dict[str, str]:
     return {
         "spark.master": f"local[{cores()}]",
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, delta)),
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
         "spark.driver.extraJavaOptions": shlex.join(flags),
     }
 
@@ -181,7 +200,7 @@ def _log_settings() -> Path:
     return Path(__file__).with_name("log4j2.properties")
 
 
-def _join_running_jvm(jvm: Any, given: dict[str, str], say: Callable[[str], None]) -> dict[str, str]:
+def _join_running_jvm(jvm: Any, given: dict[str, str], say: Callable[[str], None], s3: bool) -> dict[str, str]:
     """Under spark-submit it is too late for --packages, so Delta's jars go to the running class loader."""
     options = {}
     if given.get("spark.master", "local").startswith("local"):
@@ -193,8 +212,9 @@ def _join_running_jvm(jvm: Any, given: dict[str, str], say: Callable[[str], None
         with suppress(Exception):  # Ctrl-C is for Python to handle: it commits what was fetched first
             jvm.sun.misc.Signal.handle(jvm.sun.misc.Signal("INT"), jvm.sun.misc.SignalHandler.SIG_IGN)
     loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
-    if loader.getResource(EXTENSION.replace(".", "/") + ".class") is None:
-        uris = [jar.as_uri() for jar in jars.delta_jars(say)]
+    needs = {EXTENSION: jars.delta_jars} | ({"org.apache.hadoop.fs.s3a.S3AFileSystem": jars.s3_jars} if s3 else {})
+    missing = [get for name, get in needs.items() if loader.getResource(name.replace(".", "/") + ".class") is None]
+    if uris := [jar.as_uri() for get in missing for jar in get(say)]:
         for uri in uris:
             loader.addURL(jvm.java.net.URL(uri))
         options["spark.jars"] = ",".join(filter(None, [given.pop("spark.jars", ""), *uris]))
