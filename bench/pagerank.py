@@ -81,9 +81,8 @@ def main() -> None:
         table = pq.read_table(f"{folder}-{way}").sort_by("id")
         ranks = table["pagerank" if way == "graphframes" else "rank"].to_numpy()
         first = ranks if first is None else first
-        print(
-            f"{way:12} {seconds[way]:6.1f} s   differs from the first by {np.abs(ranks / ranks.sum() - first).sum():.1e}"
-        )
+        difference = np.abs(ranks / ranks.sum() - first / first.sum()).sum()
+        print(f"{way:12} {seconds[way]:6.1f} s   differs from the first by {difference:.1e}")
     for way in [way for way in seconds if "graphframes" in seconds and way != "graphframes"]:
         print(f"{way} is {seconds['graphframes'] / seconds[way]:.1f}x as fast as GraphFrames")
 

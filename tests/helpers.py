@@ -8,16 +8,15 @@ from deltalake import DeltaTable
 from pyspark.cloudpickle import dumps
 
 from lakecrawl.datum import Datum
+from lakecrawl.fetcher.access import access_for
 from lakecrawl.fetcher.engine import Engine, Plan
 from lakecrawl.fetcher.frontier import Frontier, url_hash
-from lakecrawl.fetcher.identity import Identity
 from lakecrawl.fetcher.outcomes import Attempt
 from lakecrawl.fetcher.queues import Item
 from lakecrawl.parsers.page import Payload, parse_page
 from lakecrawl.scoring import scorer_for
 from lakecrawl.settings import layers
-from lakecrawl.steps.fetch import network_for
-from lakecrawl.urls.hosts import host_of, origin_of, without_www
+from lakecrawl.urls.hosts import host_of, without_www
 from lakecrawl.urls.policy import LinkPolicy
 from lakecrawl.urls.scope import Scope
 
@@ -56,7 +55,7 @@ class Fetched(list):
 def fetch(*seeds, settings=None, seconds=20, trusted=None):
     policy = policy_for(seeds, {"fetch.delay_s": 0, **(settings or {})})
     trusted, settings = list(seeds if trusted is None else trusted), policy.settings
-    identity, network = Identity(settings, map(origin_of, trusted)), network_for(settings, trusted)
+    identity, network = access_for(settings, trusted)
     plan = Plan(policy, identity, network, scorer_for(settings), seconds, True, True, 0, False, dumps)
     frontier = Frontier()
     for url in seeds:

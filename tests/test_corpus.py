@@ -10,7 +10,7 @@ import pytest
 
 from lakecrawl.parsers.corpus import Stored, page_row, signals_for
 from lakecrawl.urls.focus import Focus
-from tests.helpers import fetch, json_lines, parse, settings_of
+from tests.helpers import fetch, json_lines, parse, policy_for, settings_of
 from tests.sites import Reply, page
 
 PROSE = "A lake is a body of water that lies in a basin, and that has no direct exchange with an ocean. " * 4
@@ -21,9 +21,8 @@ def focus_of(**values):
 
 
 def row_of(body, settings=None, **stored):
-    settings = settings_of(settings)
     given = {"opt_outs": None, "content_signal": None, "headers": {"content-type": "text/html; charset=utf-8"}} | stored
-    return page_row(Stored("http://a.example/x", body=body.encode(), **given), settings, Focus(settings.focus))
+    return page_row(Stored("http://a.example/x", body=body.encode(), **given), policy_for([], settings))
 
 
 @pytest.mark.parametrize(

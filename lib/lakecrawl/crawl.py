@@ -1,22 +1,21 @@
 """The one implementation behind the command line, the jobs and notebooks."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pyspark.sql import DataFrame, SparkSession
-
 from lakecrawl import display
 from lakecrawl.errors import CrawlError
+from lakecrawl.fetcher.access import access_for
 from lakecrawl.phases.generate import Due
 from lakecrawl.phases.inject import Mode
-from lakecrawl.progress import Result, Watcher
-from lakecrawl.settings import Settings, layers
-from lakecrawl.steps import export, fetch, generate, inject, parse, update
+from lakecrawl.progress import Result
+from lakecrawl.settings import layers
+from lakecrawl.steps import export, fetch, generate, inject, parse, rules, update, upkeep
 from lakecrawl.steps.context import Context, timed
 from lakecrawl.steps.exporting import Export
 from lakecrawl.steps.failures import explained
@@ -25,64 +24,17 @@ from lakecrawl.steps.import_warc import Paths, find_files, import_warc
 from lakecrawl.steps.inject import Seeds
 from lakecrawl.steps.pages import check_selectors, pages
 from lakecrawl.steps.rounds import Bounds, Run
-from lakecrawl.store import schemas, session
+from lakecrawl.store import session
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.local import LocalTables
-from lakecrawl.store.store import Store
+from lakecrawl.urls.hosts import host_of, without_www
+from lakecrawl.view import CrawlView
 
-LARGE_STORE_BYTES = 128 * 2**20
+DERIVING = ("dedup", "invertlinks", "pagerank", "pages", "export")
 
 
-class Crawl:
-    """A crawl kept at `store`: a path, a URI or `catalog:NAME.SCHEMA`.
-
-    Settings are laid in order: defaults, what the store remembers less `unset`, the file `conf`, then `settings`.
-    Without `spark`, the running session is used, or a local one is started.
-    """
-
-    def __init__(
-        self,
-        store: str | os.PathLike[str] = "./crawl",
-        *,
-        spark: SparkSession | None = None,
-        settings: Mapping[str, Any] | None = None,
-        conf: str | os.PathLike[str] | None = None,
-        unset: Iterable[str] = (),
-        progress: bool | Watcher = True,
-    ) -> None:
-        self._spark = spark
-        self._given = (layers.from_file(conf) if conf else {}) | layers.from_mapping(settings or {})
-        self._unset = [unset] if isinstance(unset, str) else list(unset)
-        self._watcher = progress if isinstance(progress, Watcher) else display.Display() if progress else Watcher()
-        self._announced = False
-        self.store = Store(os.fspath(store), lambda: self.spark)
-
-    def __repr__(self) -> str:
-        return f"Crawl({self.store.location!r})"
-
-    @property
-    def spark(self) -> SparkSession:
-        if self._spark is None:
-            folder = self.store.folder
-            size = sum(path.stat().st_size for path in folder.glob("crawldb/*.parquet")) if folder else 0
-            location = self.store.location
-            spark = session.get_session(self._watcher.note, large=size > LARGE_STORE_BYTES, s3=location[:4] == "s3a:")
-            if location.startswith("catalog:") and not session.has_lasting_catalog(spark):
-                problem = "the embedded Spark has no lasting catalog, so this crawl would be lost when it stops"
-                raise CrawlError(problem, fix="give --store a path, or run where Spark has a catalog")
-            self._spark = spark
-        return self._spark
-
-    @property
-    def settings(self) -> Settings:
-        self.store.refresh()
-        return layers.resolve(self._layer())
-
-    def table(self, name: str) -> DataFrame:
-        if name not in schemas.TABLES:
-            raise CrawlError(f"there is no table {name}", fix=f"use one of {', '.join(schemas.TABLES)}")
-        self.store.require()
-        return self.store.tables.read(schemas.TABLES[name])
+class Crawl(CrawlView):
+    __doc__ = CrawlView.__doc__
 
     def inject(self, seeds: Seeds, *, mode: Mode = "keep") -> Result:
         """Add URLs, seed files or a DataFrame. `mode` says what becomes of a URL that is already known."""
@@ -122,8 +74,9 @@ class Crawl:
 
         return self._step("fetch", step)
 
-    def parse(self, segment: str | None = None) -> Result:
-        return self._step("parse", partial(parse.parse, name=segment))
+    def parse(self, segment: str | None = None, *, again: bool = False) -> Result:
+        """With `again`, parse stored content anew: one segment's, or that of every current page."""
+        return self._step("parse", partial(upkeep.parse_again if again else parse.parse, name=segment))
 
     def updatedb(self, segment: str | None = None, *, additions: bool = True) -> Result:
         """Apply a parsed segment. Without `additions`, its links bring no new URLs."""
@@ -193,7 +146,7 @@ class Crawl:
         _check_positive(rounds=rounds, limit=limit, time_limit_s=time_limit_s)
         bounds = Bounds(rounds, limit, time_limit_s, refresh, add_days)
         found = None if seeds is None else inject.read(seeds, self._watcher.note)
-        fetch.check_access(self.settings)
+        access_for(self.settings, [])
         with self._writing(create=found is not None, check=partial(_refuse_other_seeds, found)) as context:
             if found and not self.store.info.get("injected"):
                 timed(context, "inject", partial(inject.inject, context, found, "keep"))
@@ -201,17 +154,38 @@ class Crawl:
             result = timed(context, "crawl", lambda: Run(context, bounds).run())
         return Result(result, corpus=self.pages()) if pages else result
 
-    def _step(self, name: str, step: Callable[[Context], Result]) -> Result:
-        with self._writing() as context:
-            self._announce(context)
-            return timed(context, name, partial(step, context))
+    def refilter(self, *, dry_run: bool = False) -> Result:
+        """Apply the scope and filter rules to the crawl so far. Generate does so by itself when they change."""
+        return self._step("refilter", partial(rules.refilter, dry_run=dry_run), remember=not dry_run)
 
-    def _layer(self) -> layers.Layer:
-        layer = layers.without(layers.loads(self.store.info.get("settings", "[]")), self._unset) | self._given
-        return {key: value for key, value in layer.items() if value is not None}
+    def rollback(self, segment: str) -> Result:
+        """Return every table to the end of that round."""
+        return self._step("rollback", partial(upkeep.rollback, name=segment))
+
+    def clean(self, *, dry_run: bool = False, confirm: Callable[[], bool] = lambda: True) -> Result:
+        """Drop superseded content, compact and vacuum. `confirm` is asked once the cost has been said."""
+        return self._step("clean", partial(upkeep.clean, dry_run=dry_run, confirm=confirm), remember=not dry_run)
+
+    def purge(self, host: str, *, dry_run: bool = False, confirm: Callable[[], bool] = lambda: True) -> Result:
+        """Remove a host and its www. twin from every table."""
+        step = partial(upkeep.purge, host=without_www(host_of(self._known_as(host))), dry_run=dry_run, confirm=confirm)
+        return self._step("purge", step, remember=not dry_run)
+
+    def _step(self, name: str, step: Callable[[Context], Result], *, remember: bool = True) -> Result:
+        with self._writing(remember=remember) as context:
+            self._announce(context)
+            # Tables derived straight after a round count as part of it, for rollback.
+            last = self.store.ledger.segments[-1] if name in DERIVING and self.store.ledger.segments else None
+            ends_round = last and last.versions and last.versions == self.store.versions()
+            result = timed(context, name, partial(step, context))
+            if last and ends_round:
+                self.store.mark_end_of(last)
+            return result
 
     @contextmanager
-    def _writing(self, *, create: bool = False, check: Callable[[Context], None] = lambda _: None) -> Iterator[Context]:
+    def _writing(
+        self, *, create: bool = False, remember: bool = True, check: Callable[[Context], None] = lambda _: None
+    ) -> Iterator[Context]:
         try:
             with explained(self.store.location):
                 if self._spark is None and (create or self.store.folder is None or self.store.exists()):
@@ -222,10 +196,13 @@ class Crawl:
                         self.store.tables.check_shared()
                     layer = self._layer()
                     context = Context(self.store, layers.resolve(layer), self._watcher)
-                    _ = context.scorer
+                    context.load_plugins()
                     check_selectors(context.settings)
+                    if unfinished := self.store.info.get("rolling_back"):
+                        upkeep.rollback(context, unfinished)
                     check(context)
-                    self.store.note(settings=layers.dumps(layer))
+                    if remember:
+                        self.store.note(settings=layers.dumps(layer))
                     yield context
         finally:
             self._watcher.idle()

@@ -72,8 +72,9 @@ class Display(Watcher):
             return
         if result.get("segment", self._segment) != self._segment or result.phase == "generate":
             self._round, self._segment = self._round + 1, result.get("segment")
+        took = "" if result.seconds is None else duration(result.seconds)
         prefix = f"round {self._round:<2} " if self._in_crawl else ""
-        self.note(f"{prefix}{result.phase:<11} {describe(result):<56} {duration(result.seconds):>5}")
+        self.note(f"{prefix}{result.phase:<11} {describe(result):<56} {took:>5}".rstrip())
         if result.get("top") and not self._in_crawl:
             self.note(f"\n{'RANK':>8} {'IN':>9} {'OUT':>7}  URL")
             for row in result.top:
@@ -129,6 +130,13 @@ def describe(result: Result) -> str:
             return "there are no such links to rank"
         case "pagerank":
             return f"{result.nodes:,} nodes, {result.edges:,} edges, {counted(result.iterations, 'iteration')}"
+        case "refilter":
+            effect = f"{result.held_back:,} URLs held back, {result.released:,} released, {result.added:,} added"
+            return f"would leave {effect}" if result.dry_run else effect
+        case "rollback":
+            return f"to the end of {result.to}; {counted(len(result.undone), 'round')} undone"
+        case "clean" | "purge":
+            return "nothing was changed" if result.dry_run else "done"
         case "export":
             return f"{counted(result.rows, 'row')} to {result.out}" + (
                 f"; {result.removed:,} removed" if result.removed else ""

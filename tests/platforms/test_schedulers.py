@@ -22,7 +22,8 @@ for task in dag.tasks:
     task.retry_delay = datetime.timedelta(0)
 for _ in range(2):
     run = dag.test()
-    print("RUN", run.state, dag.max_active_runs, sorted(t.task_id for t in run.get_task_instances() if t.try_number > 1))
+    retried = sorted(task.task_id for task in run.get_task_instances() if task.try_number > 1)
+    print("RUN", run.state, dag.max_active_runs, retried)
 """
 
 

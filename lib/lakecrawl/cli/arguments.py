@@ -86,7 +86,8 @@ def build_parser() -> argparse.ArgumentParser:
     option("--add-days", **add_days)
 
     command("fetch", "fetch a segment", segment=waiting)
-    command("parse", "parse a fetched segment", segment=waiting)
+    option = command("parse", "parse a fetched segment", segment=waiting)
+    option("--again", action="store_true", help="parse stored content anew: the segment's, or every current page's")
 
     option = command("updatedb", "apply a parsed segment to the crawldb", segment=waiting)
     option("--no-additions", action="store_false", dest="additions", help="add no new URLs")
@@ -123,4 +124,28 @@ def build_parser() -> argparse.ArgumentParser:
     option("out", metavar="OUT", help="a local file or folder")
     option("--where", metavar="SQL", help="a condition on the rows")
     option("--all", action="store_true", dest="everything", help="mirror: everything stored; degrees: every occurrence")
+
+    command("stats", "show statuses, hosts, seeds, segments and what is due")
+    command("why", "say how a URL was found and what became of it")("url", metavar="URL")
+    option = command("show", "show all that the crawl has on a URL")
+    option("url", metavar="URL")
+    option("--raw", action="store_true", help="print the cached page instead")
+    option("--text", action="store_true", help="print its text instead")
+    option = command("sql", "query the tables by name")
+    option("query", metavar="QUERY")
+    option("--limit", type=int, default=1000, metavar="N", help="rows to print (default 1000)")
+    command("check", "fetch and parse one page, storing nothing")("url", metavar="URL")
+    option = command("report", "write one HTML page about the crawl")
+    option("out", nargs="?", default="report.html", metavar="OUT", help="(default report.html)")
+
+    dry_run = {"action": "store_true", "help": "count the effect, and change nothing"}
+    command("refilter", "apply changed scope and filter rules to the crawl so far")("--dry-run", **dry_run)
+    command("rollback", "return every table to the end of a round")("segment", metavar="SEGMENT")
+    purge = command("purge", "remove a host from every table")
+    purge("host", metavar="HOST")
+    for option in (command("clean", "drop superseded content, compact and vacuum"), purge):
+        option("--dry-run", **dry_run)
+        option("--yes", action="store_true", help="do not ask first, as it does in a terminal")
+
+    command("from-nutch", "print a Nutch conf folder as our TOML")("folder", metavar="CONF_FOLDER")
     return parser

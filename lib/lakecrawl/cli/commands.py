@@ -2,24 +2,35 @@
 
 import argparse
 import shlex
+import sys
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import lakecrawl
+from lakecrawl.cli import from_nutch, looks
 from lakecrawl.display import Display
 from lakecrawl.errors import CrawlError
 from lakecrawl.progress import Result
 from lakecrawl.settings import layers
 from lakecrawl.settings.checks import key_text
 from lakecrawl.store.ledger import State
+from lakecrawl.view import CrawlView
 
 _NEXT_PHASE: dict[str, str] = {State.GENERATED: "fetch", State.FETCHING: "fetch", State.FETCHED: "parse"}
 
 
 def run(args: argparse.Namespace) -> Result:
     options = dict(vars(args))
-    command, store, conf, unset, _ = (options.pop(name) for name in ("command", "store", "conf", "unset", "json"))
+    command, store, conf, unset, as_json = (options.pop(name) for name in ("command", "store", "conf", "unset", "json"))
     settings = {key_text(key): value for key, value in layers.from_assignments(options.pop("set")).items()}
+    if command == "from-nutch":
+        result = from_nutch.convert(Path(options["folder"]))
+        print(end="" if as_json else result.toml)
+        return result
+    if command in looks.COMMANDS:
+        return looks.run(CrawlView(store, settings=settings, conf=conf, unset=unset), command, options, as_json=as_json)
     if find_spec("pyspark") is None:
         raise CrawlError("Spark is not installed", fix='pip install "lakecrawl[spark]"')
     display = Display()
@@ -30,10 +41,18 @@ def run(args: argparse.Namespace) -> Result:
         from lakecrawl.cli import demo
 
         return demo.run(crawl, display)
+    if not options.pop("yes", True) and sys.stdin.isatty():
+        options["confirm"] = partial(_confirm, display)
     result = _call(crawl, command, options)
-    if command != "export":
+    if command != "export" and not result.get("dry_run"):
         display.note(f"Saved to {store}. {_next_step(crawl, result)}".strip())
     return result
+
+
+def _confirm(display: Display) -> bool:
+    display.idle()
+    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _call(crawl: "lakecrawl.Crawl", command: str, options: dict[str, Any]) -> Result:
@@ -50,7 +69,11 @@ def _call(crawl: "lakecrawl.Crawl", command: str, options: dict[str, Any]) -> Re
 def _next_step(crawl: "lakecrawl.Crawl", result: Result) -> str:
     where = store_option(crawl.store.location)
     if result.phase == "crawl":
-        return "" if result.stopped == "done" else f"To go on: lakecrawl crawl{where}"
+        return (
+            f"Next: lakecrawl stats{where}, or lakecrawl export jsonl pages.jsonl{where}"
+            if result.stopped == "done"
+            else f"To go on: lakecrawl crawl{where}"
+        )
     if result.phase not in ("inject", "generate", "fetch", "parse", "updatedb"):
         return ""
     if waiting := crawl.store.ledger.open():

@@ -34,7 +34,10 @@ def run(crawl: Crawl, display: Display) -> Result:
     command = "uv run lakecrawl" if "UV" in os.environ else "lakecrawl"
     where = shlex.quote(store.location)
     display.note(
-        f"\nThe Delta tables are in {where}. Next, crawl a site of your own:\n"
+        f"\nThe Delta tables are in {where}. Next, look around, then crawl a site of your own:\n"
+        f"  {command} stats --store {where}\n"
+        f"  {command} why {site.url}drafts/notes --store {where}\n"
+        f"  {command} export markdown demo-pages --store {where}\n"
         f"  {command} crawl https://example.org/ --limit 20"
     )
     return result

@@ -1,5 +1,6 @@
 """Run one command: parse its arguments, call it, and print its result or its error."""
 
+import base64
 import io
 import json
 import os
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.stderr = _JvmStderr()
         result = commands.run(args)
         if args.json:
-            print(json.dumps(result, default=str))
+            print(json.dumps(result, default=_plain))
     except CrawlError as error:
         from lakecrawl.display import printable
 
@@ -38,6 +39,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:  # as in `lakecrawl ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _plain(value: object) -> str:
+    return (
+        base64.b64encode(value).decode() if isinstance(value, bytes) else getattr(value, "isoformat", value.__str__)()
+    )
 
 
 def job(command: str) -> None:

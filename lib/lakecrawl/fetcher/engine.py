@@ -250,7 +250,7 @@ class Engine:
 
     def _take_redirect(self, item: Item, attempt: Attempt, location: str) -> None:
         source, chain = item.datum, (*item.chain, item)
-        url = attempt.redirect_to = normalise(location, item.request_url or source.url)
+        url = attempt.redirect_to = self._plan.policy.rewrite(normalise(location, item.request_url or source.url))
         if url is None:
             attempt.reason = "bad_redirect"
             return

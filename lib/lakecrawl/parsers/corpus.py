@@ -14,8 +14,7 @@ from lakecrawl.parsers.html import Document
 from lakecrawl.parsers.languages import language_of
 from lakecrawl.parsers.page import read_document
 from lakecrawl.parsers.trees import build_tree
-from lakecrawl.settings import Settings
-from lakecrawl.urls.focus import Focus
+from lakecrawl.urls.policy import LinkPolicy
 
 Row = dict[str, Any]
 
@@ -40,8 +39,9 @@ def unreadable(stored: Stored, error: str) -> Row:
     return {"url": stored.url, "verdict": "error"}
 
 
-def page_row(stored: Stored, settings: Settings, focus: Focus) -> Row:
+def page_row(stored: Stored, policy: LinkPolicy) -> Row:
     """`verdict` is "wanted", or the reason that the page is left out."""
+    settings, focus = policy.settings, policy.focus
     row = {"url": stored.url} | _opt_outs(stored)
     if _forbids(row, settings.pages.purpose):
         return row | {"verdict": "opted_out"}
@@ -54,7 +54,7 @@ def page_row(stored: Stored, settings: Settings, focus: Focus) -> Row:
         declared, charset = bodies.split_content_type(stored.headers.get("content-type"))
         body, _ = bodies.decode_body(stored.body, stored.headers.get("content-encoding"), settings.fetch.max_bytes)
         media_type = bodies.sniff(body, declared)
-        document = read_document(body, media_type, charset, settings.parse)
+        document = read_document(stored.url, body, media_type, charset, policy)
     if document is None or not focus.keeps(stored.url, media_type):
         return row | {"verdict": "other_type"}
     matched = focus.matched(document.text)

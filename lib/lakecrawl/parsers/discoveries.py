@@ -5,6 +5,7 @@ from datetime import datetime
 
 from lakecrawl.datum import Datum, extend_path
 from lakecrawl.parsers.page import Page
+from lakecrawl.plugins import blame
 from lakecrawl.scoring import Opic
 
 
@@ -44,8 +45,13 @@ class Discoveries:
         if not followed:
             return []
         urls = [out.urls[index] for index in followed]
-        score = scorer.after_parsing(scorer.before_parsing(source), page)
-        shares = scorer.distribute(score, source.url, urls, [out.anchors[index] for index in followed])
+        try:
+            score = scorer.after_parsing(scorer.before_parsing(source), page)
+            shares = list(map(float, scorer.distribute(score, source.url, urls, [out.anchors[i] for i in followed])))
+            if len(shares) != len(urls):
+                raise ValueError(f"it gave {len(shares)} shares for {len(urls)} links")
+        except Exception as error:
+            raise blame(scorer, source.url, error) from error
         risen = []
         for index, url, share in zip(followed, urls, shares, strict=True):
             if url in page.special:

@@ -1,8 +1,10 @@
 """Parse one response, whatever it holds."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from turbohtml.detect import detect
 from xxhash import xxh32_intdigest
@@ -13,6 +15,7 @@ from lakecrawl.parsers.html import Document
 from lakecrawl.parsers.outlinks import Outlinks
 from lakecrawl.parsers.signatures import signature
 from lakecrawl.parsers.trees import build_tree
+from lakecrawl.plugins import PluginError
 from lakecrawl.settings.schema import ParseSettings
 from lakecrawl.urls import traps
 from lakecrawl.urls.hosts import origin_of
@@ -75,9 +78,7 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     if listing is not None:
         _add_entries(page, listing, datum, policy)
     else:
-        document = read_document(body, media_type, charset, settings.parse)
-        page.document, page.error = document or Document(), None if document else "unsupported_type"
-        page.keywords = policy.focus.matched(page.document.text)
+        _add_document(page, body, media_type, charset, policy)
         _add_links(page, payload, policy)
     page.signature = signature(settings.parse.signature, datum.url, body, page.document.text)
     if traps.may_be_variant(datum.url) and page.document.text:
@@ -87,16 +88,42 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     return page
 
 
-def read_document(body: bytes, media_type: str, charset: str | None, rules: ParseSettings) -> Document | None:
-    if media_type == bodies.HTML:
-        root, encoding = build_tree(body, charset, rules.parser)
-        document = html.extract(root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms)
-        document.encoding = encoding
+def read_document(url: str, body: bytes, media_type: str, charset: str | None, policy: LinkPolicy) -> Document | None:
+    if own := policy.parsers.get(media_type):
+        document: Document = own.call(url, Document, body, charset)
+        document.text, document.title = html.storable(str(document.text)), document.title and str(document.title)
         return document
-    if media_type in (bodies.TEXT, "text/markdown"):
-        return documents.read_text(decode_text(body, charset))
-    reader = {bodies.PDF: documents.read_pdf, bodies.DOCX: documents.read_docx}.get(media_type)
-    return reader(body) if reader else None
+    parser = partial(_read_html, rules=policy.settings.parse) if media_type == bodies.HTML else _PARSERS.get(media_type)
+    return parser(body, charset) if parser else None
+
+
+def _read_html(body: bytes, charset: str | None, rules: ParseSettings) -> Document:
+    root, encoding = build_tree(body, charset, rules.parser)
+    document = html.extract(root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms)
+    document.encoding = encoding
+    return document
+
+
+_PARSERS: dict[str, Callable[[bytes, str | None], Document]] = {
+    bodies.PDF: lambda body, _: documents.read_pdf(body),
+    bodies.DOCX: lambda body, _: documents.read_docx(body),
+    **dict.fromkeys(
+        [bodies.TEXT, "text/markdown"], lambda body, charset: documents.read_text(decode_text(body, charset))
+    ),
+}
+
+
+def _add_document(page: Page, body: bytes, media_type: str, charset: str | None, policy: LinkPolicy) -> None:
+    """A plug-in that fails on one page costs that page its say, and no more."""
+    try:
+        document = read_document(page.url, body, media_type, charset, policy)
+        page.document, page.error = document or Document(), None if document else "unsupported_type"
+        page.keywords = policy.focus.matched(page.document.text)
+        for parse_filter in policy.parse_filters if document else ():
+            entries = parse_filter.call(page.url, dict | None, page.url, body, document) or {}
+            page.document.meta |= {str(name): html.storable(str(value)) for name, value in entries.items()}
+    except PluginError as error:
+        page.error = html.storable(f"plugin_error: {error}")
 
 
 def decode_text(body: bytes, charset: str | None) -> str:
@@ -129,7 +156,7 @@ def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
     base = normalise(meta["base"], datum.url) or datum.url if "base" in meta else datum.url
     header_link = _CANONICAL_HEADER.search(headers.get("link", ""))
     if canonical := meta.get("canonical") or (header_link and from_header(header_link[1])):
-        page.canonical = normalise(canonical, base)
+        page.canonical = policy.rewrite(normalise(canonical, base))
     nofollow = "nofollow" in page.robots
     out = page.outlinks = outlinks.collect(
         document.links, datum, base, policy, encoding=document.encoding, nofollow=nofollow
@@ -137,7 +164,7 @@ def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
     document.links = []
     page.pattern_hops, page.other_links = outlinks.cut_endless_chain(out, datum, policy.settings.traps.max_pattern_hops)
     refresh = html.refresh_target(meta.get("refresh") or from_header(headers.get("refresh", "")))
-    if refresh and (url := normalise(refresh, base)) and url != datum.url:
+    if refresh and (url := policy.rewrite(normalise(refresh, base))) and url != datum.url:
         target, reason = policy.redirect(datum, url)
         _add_special(page, target, "R", reason)
 

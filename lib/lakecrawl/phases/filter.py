@@ -1,4 +1,4 @@
-"""Hold the URLs that the crawldb already has to scope and filter rules that have changed."""
+"""Judge known URLs and skipped links again, by scope and filter rules that have changed."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,9 +7,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lakecrawl.datum import Datum
-from lakecrawl.phases.sql import rows_of
-from lakecrawl.store.schemas import CRAWLDB
+from lakecrawl.parsers.discoveries import Found
+from lakecrawl.phases.rows import link_row
+from lakecrawl.phases.sql import HELD_LIST, rows_of, sql_list
+from lakecrawl.store.schemas import CRAWL_PARSE, CRAWLDB, ddl
 from lakecrawl.urls.policy import LinkPolicy
+
+# Reasons that come from the page or the chain, which no rule about URLs can undo.
+_STAY_SKIPPED = ["nofollow", "post_form", "invalid_url", "max_outlinks", "trap_endless_pattern", "trap_sitemap_nesting"]
+_STAY_SKIPPED += ["redirect_loop", "too_many_redirects"]
 
 
 def refilter(crawldb: DataFrame, policy: LinkPolicy) -> DataFrame:
@@ -29,3 +35,31 @@ def _judge(policy: LinkPolicy, batches: Iterator[pa.RecordBatch]) -> Iterator[pa
             if (verdict := policy.refusal_of_known(Datum(**row))) != before:
                 changed.append({"url": row["url"], "verdict": verdict})
         yield pa.RecordBatch.from_pylist(changed, schema)
+
+
+def admitted_links(crawldb: DataFrame, parse_data: DataFrame, policy: LinkPolicy) -> DataFrame:
+    """The links and redirects that were skipped and would now be followed, shaped as crawl_parse's."""
+    source = "struct(url, seed, score, depth, hop_path) AS source"
+    pages = crawldb.where(f"status IN {HELD_LIST}").selectExpr("url", "content_segment AS segment", source)
+    rules = policy.settings
+    final = _STAY_SKIPPED + ["embed"] * (not rules.scope.embeds) + ["form"] * (not rules.parse.follow_forms)
+    links = parse_data.join(pages, ["url", "segment"]).where("NOT array_contains(robots, 'nofollow')")
+    links = links.selectExpr("source", "size(outlinks) AS siblings", "inline(outlinks)").select(
+        "source", "siblings", "url", "hop", "skipped"
+    )
+    moves = crawldb.where("status LIKE 'redir%'").selectExpr(source, "1", "redirect_to", "'R'", "reason")
+    skipped = links.union(moves).where(f"url IS NOT NULL AND skipped NOT IN {sql_list(final)}")
+    return skipped.join(crawldb.select("url"), "url", "left_anti").mapInArrow(
+        partial(_admit, policy), ddl(CRAWL_PARSE.columns)
+    )
+
+
+def _admit(policy: LinkPolicy, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        admitted = []
+        for link in batch.to_pylist():
+            source = Datum(**link["source"])
+            target = source.child(link["url"], link["hop"], source.score / link["siblings"])
+            if not (policy.refusal_of_known(target) or policy.site_refusal(source.url, target.url)):
+                admitted.append(link_row(Found(target)))
+        yield pa.RecordBatch.from_pylist(admitted, CRAWL_PARSE.schema)

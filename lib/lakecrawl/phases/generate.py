@@ -33,7 +33,7 @@ class Due:
 def select_due(crawldb: DataFrame, hosts: DataFrame, due: Due, settings: Settings) -> DataFrame:
     clock, interval_s = sql_time(due.clock), settings.recrawl.interval_s
     lowered = f"status IN {HELD_LIST} AND base_interval_s > {interval_s} AND {later('fetched_at', str(interval_s))}"
-    is_due = f"next_fetch_at <= {clock} OR ({lowered} <= {clock})"
+    is_due = f"fetched_at IS NULL OR next_fetch_at <= {clock} OR ({lowered} <= {clock})"
     put_off = f"deferred_until > {clock}"
     if due.run_started_at:
         started = sql_time(due.run_started_at)

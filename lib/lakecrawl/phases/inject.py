@@ -1,7 +1,8 @@
 """Inject: seeds become crawldb rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from lakecrawl.urls.hosts import domain_of, host_of
 from lakecrawl.urls.seeds import Seed, read_seeds
 
 Mode = Literal["keep", "update", "overwrite"]
+Rewrite = Callable[[str], str | None]
 
 SEED_COLUMNS = [
     *CRAWLDB.pick("url", "host", "domain", "score", "interval_s", "fixed_interval", "metadata"),
@@ -23,12 +25,13 @@ SEED_COLUMNS = [
 ]
 
 
-def seed_row(seed: Seed, line: int) -> dict[str, Any]:
-    host = host_of(seed.url)
-    return vars(seed) | {"host": host, "domain": domain_of(host), "line": line}
+def seed_row(seed: Seed, line: int, rewrite: Rewrite) -> dict[str, Any]:
+    url = rewrite(seed.url) or seed.url
+    host = host_of(url)
+    return vars(seed) | {"url": url, "host": host, "domain": domain_of(host), "line": line}
 
 
-def seeds_from_frame(frame: DataFrame) -> DataFrame:
+def seeds_from_frame(frame: DataFrame, rewrite: Rewrite) -> DataFrame:
     """From a `url` column, or the only one. A row that is no URL gives a null url, with its text in `host`."""
     names = {name.lower(): name for name in frame.columns}
     if "url" not in names and len(frame.columns) != 1:
@@ -39,17 +42,19 @@ def seeds_from_frame(frame: DataFrame) -> DataFrame:
     }
     text = frame[names.get("url", frame.columns[0])].cast("string").alias("text")
     return frame.select(text, *(value.alias(name) for name, value in extras.items())).mapInArrow(
-        _read_lines, ddl(SEED_COLUMNS)
+        partial(_read_lines, rewrite), ddl(SEED_COLUMNS)
     )
 
 
-def _read_lines(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _read_lines(rewrite: Rewrite, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         rows = []
         for given in batch.to_pylist():
             for seed in read_seeds([given.pop("text") or ""]):
                 if isinstance(seed, Seed):
-                    rows.append(seed_row(seed, 0) | {name: value for name, value in given.items() if value is not None})
+                    rows.append(
+                        seed_row(seed, 0, rewrite) | {name: value for name, value in given.items() if value is not None}
+                    )
                 else:
                     rows.append({"host": seed.problem})
         yield pa.RecordBatch.from_pylist(rows, pa.schema(SEED_COLUMNS))

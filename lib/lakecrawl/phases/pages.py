@@ -12,7 +12,8 @@ from lakecrawl.parsers.corpus import Stored, page_row, unreadable
 from lakecrawl.parsers.sandbox import map_safely
 from lakecrawl.settings import Settings
 from lakecrawl.store.schemas import PAGES, TEXT, ddl, sql_text
-from lakecrawl.urls.focus import Focus
+from lakecrawl.urls.policy import LinkPolicy
+from lakecrawl.urls.scope import Scope
 
 BATCH_CHARACTERS = 2**20
 
@@ -45,12 +46,14 @@ def extract(
         parsed = parse_text.join(F.broadcast(unstored), key).join(parse_data, key)
         facts = "struct(text, title, author, published_at, meta, media_type) AS parsed"
         stored = stored.unionByName(parsed.selectExpr(*small.columns, facts), allowMissingColumns=True)
-    return stored.drop("segment").mapInArrow(partial(_extract, settings), ddl(EXTRACTED))
+    return stored.drop("segment").mapInArrow(
+        partial(_extract, LinkPolicy(settings, Scope.of("any", []))), ddl(EXTRACTED)
+    )
 
 
-def _extract(settings: Settings, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _extract(policy: LinkPolicy, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     jobs = (Stored(**row | {"headers": dict(row["headers"] or ())}) for batch in batches for row in batch.to_pylist())
-    work = partial(page_row, settings=settings, focus=Focus(settings.focus))
+    work, settings = partial(page_row, policy=policy), policy.settings
     rows, size, schema = [], 0, pa.schema(EXTRACTED)
     for _, row in map_safely(work, unreadable, jobs, timeout_s=settings.parse.timeout_s, dumps=cloudpickle.dumps):
         rows.append(row)

@@ -12,7 +12,7 @@ from lakecrawl.datum import PAGE_OUTCOMES, Outcome
 from lakecrawl.fetcher.engine import Followed
 from lakecrawl.fetcher.outcomes import Attempt
 from lakecrawl.parsers.bodies import split_content_type
-from lakecrawl.parsers.discoveries import Discoveries
+from lakecrawl.parsers.discoveries import Discoveries, Found
 from lakecrawl.parsers.outlinks import Outlinks
 from lakecrawl.parsers.page import Page
 from lakecrawl.store import schemas
@@ -103,7 +103,7 @@ class Recorder:
         data = vars(document) | {"url": page.url, "robots": page.robots, "outlinks": out, "error": page.error}
         data |= {"media_type": page.media_type, "truncated": page.truncated, "keywords": page.keywords}
         self.add(PARSE_DATA, data, len(out.urls) * LINK_BYTES + sum(map(len, document.meta.values())))
-        if not (page.is_sitemap or error):
+        if document.text or not (page.is_sitemap or error):
             self.add(PARSE_TEXT, {"url": page.url, "text": document.text}, len(document.text))
         signed = {"url": page.url, "kind": "signature", "signature": page.signature, "canonical": page.canonical}
         signed["opt_outs"] = ",".join(name for name in page.robots if name in ("noai", "tdm-reservation")) or None
@@ -114,6 +114,8 @@ class Recorder:
         counts["skipped_links"].update(filter(None, out.skipped))
         if out.session_ids:
             counts["skipped_links"]["trap_session_id"] += out.session_ids
+        if error == "plugin_error":
+            self.counts.setdefault("plugin_error", page.error)
         if error or document.needs_javascript:
             counts["reasons"][error or "needs_javascript"] += 1
 
@@ -121,16 +123,20 @@ class Recorder:
         if not everything and len(discoveries) < MAX_DISCOVERIES:
             return
         for found in discoveries.drain():
-            datum, host = found.datum, host_of(found.datum.url)
-            row = dict(zip(schemas.LINK_NAMES, _link_values(datum), strict=True))
-            row |= {"url": datum.url, "kind": "link", "score": datum.score, "is_sitemap": datum.is_sitemap}
-            self.add(CRAWL_PARSE, row | {"host": host, "domain": domain_of(host), "lastmod": found.lastmod})
+            self.add(CRAWL_PARSE, link_row(found))
 
     def _cut(self, table: Table) -> None:
         rows, schema = self._rows.pop(table), table.task_schema
         del self._sizes[table]
         arrays = [_array([row.get(entry.name) for row in rows], entry) for entry in schema]
         self._full.append((table.name, pa.RecordBatch.from_arrays(arrays, schema=schema)))
+
+
+def link_row(found: Found) -> dict[str, Any]:
+    datum, host = found.datum, host_of(found.datum.url)
+    row = dict(zip(schemas.LINK_NAMES, _link_values(datum), strict=True))
+    row |= {"url": datum.url, "kind": "link", "score": datum.score, "is_sitemap": datum.is_sitemap}
+    return row | {"host": host, "domain": domain_of(host), "lastmod": found.lastmod}
 
 
 def _array(values: list[Any], entry: pa.Field) -> pa.Array:

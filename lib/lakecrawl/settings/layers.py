@@ -26,7 +26,7 @@ def from_file(path: str | os.PathLike[str]) -> Layer:
         raise CrawlError(f"{path} is not UTF-8 text", fix="save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise CrawlError(f"{path} is not valid TOML: {error}") from None
-    return _checked(dict(_flatten(values)), str(path))
+    return _checked(dict(_flatten(values)), str(path), Path(path).parent)
 
 
 def from_assignments(assignments: Iterable[str]) -> Layer:
@@ -109,9 +109,11 @@ def _changed(section: Any, key: Key) -> Iterator[tuple[Key, Any]]:
             yield here, value
 
 
-def _checked(layer: Layer, where: str) -> Layer:
+def _checked(layer: Layer, where: str, folder: Path = Path()) -> Layer:
+    """Files are named from `folder`, and remembered in full, since a later command may run elsewhere."""
     build(_nest(layer), where)
-    return layer
+    files = [key for key, value in layer.items() if value and (key[0] == "nutch" or key == ("fetch", "ca_file"))]
+    return layer | {key: str((folder / Path(str(layer[key])).expanduser()).resolve()) for key in files}
 
 
 def _flatten(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:

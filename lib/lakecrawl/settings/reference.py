@@ -10,6 +10,7 @@ from lakecrawl.settings.schema import HostSettings, Settings
 HEADER = """\
 # Every setting, at its default. Copy the ones that you want to change, and pass the file with --conf.
 # Order: defaults, what the store remembers, --conf, --set. A key that is commented out has no default.
+# Files are named relative to this one.
 """
 
 

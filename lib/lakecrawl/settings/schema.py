@@ -10,6 +10,7 @@ Regex = Annotated[str, "regex"]
 HostName = Annotated[str, "host"]
 HostOrNetwork = Annotated[str, "network"]
 AgentName = Annotated[str, "agent"]
+File = Annotated[str, "word"]
 Word = Annotated[str, "word"]
 Token = Annotated[str, "token"]
 HeaderText = Annotated[str, "header"]
@@ -89,7 +90,7 @@ class FetchSettings:
     follow: bool = setting(True, "With parse, fetch newly found links of a task's own hosts in the same round")
     store_content: bool = setting(True, "Keep bodies in the content table; when off, pages are parsed while fetching")
     private_hosts: tuple[HostOrNetwork, ...] = setting((), "Hosts, domains or networks that may be private addresses")
-    ca_file: str | None = setting(None, "A PEM file of further certificate authorities to trust", example="ca.pem")
+    ca_file: File | None = setting(None, "A PEM file of further certificate authorities to trust", example="ca.pem")
     proxy: ProxyUrl | None = setting(None, "An HTTP proxy for every request", example="http://proxy.example:3128")
     proxy_auth_env: Variable | None = setting(None, "Variable holding the proxy's user:password", example="PROXY_LOGIN")
 
@@ -169,6 +170,24 @@ class PagerankSettings:
 
 
 @dataclass(frozen=True)
+class PluginSettings:
+    url_filters: tuple[Plugin, ...] = setting((), "Functions of a URL that return a reason to skip it, or None")
+    normalisers: tuple[Plugin, ...] = setting((), "Functions of a URL that return its preferred spelling")
+    parse_filters: tuple[Plugin, ...] = setting((), "Functions of (url, body, document) that return entries for meta")
+    parsers: dict[Word, Plugin] = setting({}, "By media type, functions of (body, charset) that return a Document")
+
+
+@dataclass(frozen=True)
+class NutchSettings:
+    regex_urlfilter: File | None = setting(None, "Nutch's regex filter file", example="regex-urlfilter.txt")
+    domain_urlfilter: File | None = setting(None, "Its list of allowed domains", example="domain-urlfilter.txt")
+    domain_denylist: File | None = setting(None, "Its list of refused domains", example="domaindenylist-urlfilter.txt")
+    prefix_urlfilter: File | None = setting(None, "Its list of allowed prefixes", example="prefix-urlfilter.txt")
+    suffix_urlfilter: File | None = setting(None, "Its list of suffixes", example="suffix-urlfilter.txt")
+    regex_normalize: File | None = setting(None, "Its regex normaliser file", example="regex-normalize.xml")
+
+
+@dataclass(frozen=True)
 class Settings:
     agent: AgentSettings = field(default_factory=AgentSettings)
     scope: ScopeSettings = field(default_factory=ScopeSettings)
@@ -181,4 +200,6 @@ class Settings:
     focus: FocusSettings = field(default_factory=FocusSettings)
     pages: PagesSettings = field(default_factory=PagesSettings)
     pagerank: PagerankSettings = field(default_factory=PagerankSettings)
+    plugins: PluginSettings = field(default_factory=PluginSettings)
+    nutch: NutchSettings = field(default_factory=NutchSettings)
     hosts: dict[HostName, HostSettings] = field(default_factory=dict)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 
+from lakecrawl import plugins
 from lakecrawl.errors import CrawlError
 from lakecrawl.phases import fetch, hostdb
 from lakecrawl.progress import Result, Watcher
@@ -36,6 +38,14 @@ class Context:
     @cached_property
     def scorer(self) -> Opic:
         return scorer_for(self.settings)
+
+    def load_plugins(self) -> None:
+        """So that a bad one stops the command before it does anything."""
+        _ = self.scorer, LinkPolicy(self.settings, Scope.of("any", []))
+        for host in self.settings.hosts.values():
+            plugins.load(host.session)
+        for module in plugins.in_this_folder:
+            cloudpickle.register_pickle_by_value(module)
 
     def scan(self, table: Table, *segments: Segment) -> DataFrame:
         return self.store.tables.scan(table, [s.segment for s in segments] if table.by_segment else None)
@@ -77,13 +87,7 @@ class Context:
         return LinkPolicy(self.settings, self.scope())
 
     def scope(self) -> Scope:
-        roots = self.seed_roots()
-        seeds = [seed for seed, root in roots if seed == root]
-        scope = Scope(self.settings.scope.mode, seeds, seed_count=len(seeds))
-        for seed, root in roots:
-            if seed != root:
-                scope.add_root(seed, root)
-        return scope
+        return Scope.of(self.settings.scope.mode, self.seed_roots())
 
     def seed_roots(self) -> list[tuple[str, str]]:
         if self.roots is None:
@@ -133,3 +137,8 @@ def timed(context: Context, activity: str, step: Callable[[], Result]) -> Result
     result["seconds"] = round(time.monotonic() - began, 2)
     context.watcher.finished(result)
     return result
+
+
+def warn_of_plugins(context: Context, reports: list[dict[str, Any]]) -> None:
+    if error := next(filter(None, (report.get("counts", {}).get("plugin_error") for report in reports)), None):
+        context.watcher.note(f"warning: {error.partition(': ')[2]}")

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from lakecrawl.errors import CrawlError, StepFailed
 
-_RAISED_IN_TASK = re.compile(r"^lakecrawl\.errors\.CrawlError: (.*(?:\n  (?:fix|set in):.*)*)", re.M)
+_RAISED_IN_TASK = re.compile(
+    r"^lakecrawl\.(?:errors\.Crawl|plugins\.Plugin)Error: (.*(?:\n  (?:fix|set in):.*)*)", re.M
+)
 _CAUSE = re.compile(r"^(?:Caused by: |: )?((?:[\w$]+\.)*\w*(?:Error|Exception)\b.*)", re.M)
 
 

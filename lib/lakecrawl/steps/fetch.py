@@ -1,34 +1,28 @@
 """Fetch a segment, one slice after another."""
 
 import math
-import ssl
 import time
 from functools import partial
-from pathlib import Path
 
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 
 from lakecrawl.errors import CrawlError
+from lakecrawl.fetcher.access import access_for
 from lakecrawl.fetcher.engine import Plan
-from lakecrawl.fetcher.exchange import Network
 from lakecrawl.fetcher.frontier import Allowance
-from lakecrawl.fetcher.identity import Identity, proxy_url
 from lakecrawl.phases import fetch as phase
 from lakecrawl.phases.signals import Signals
 from lakecrawl.phases.sql import site_of
 from lakecrawl.progress import Result
 from lakecrawl.scoring import Opic
-from lakecrawl.settings import Settings
-from lakecrawl.steps.context import Context
+from lakecrawl.steps.context import Context, warn_of_plugins
 from lakecrawl.steps.watch import Meter, watching
 from lakecrawl.store import session
 from lakecrawl.store.ledger import Segment, State, utc_now
 from lakecrawl.store.local import LocalTables
 from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_GENERATE
 from lakecrawl.store.tables import Report, Step
-from lakecrawl.urls.addresses import AddressGuard
-from lakecrawl.urls.hosts import host_of, origin_of
 
 
 def fetch(
@@ -81,16 +75,6 @@ def fetch(
     return Result(phase="fetch", segment=segment.segment, state=segment.state, **counts)
 
 
-def check_access(settings: Settings) -> None:
-    """Fail on a missing secret, plug-in or file before anything else is done."""
-    Identity(settings), proxy_url(settings.fetch), _authorities(settings)
-
-
-def network_for(settings: Settings, seeds: list[str]) -> Network:
-    guard = AddressGuard(settings.fetch.private_hosts, map(host_of, seeds))
-    return Network(guard, settings.fetch.timeout_s, _authorities(settings), proxy_url(settings.fetch))
-
-
 def _pending(context: Context, segment: Segment) -> DataFrame:
     listed = context.scan(CRAWL_GENERATE, segment)
     if not segment.slices:
@@ -110,15 +94,15 @@ def _allowances(context: Context, segment: Segment, sizes: dict[int, int], limit
 
 def _plan(context: Context, segment: Segment, left_s: float) -> Plan:
     settings, scorer = context.settings, context.scorer
-    seeds = [seed for seed, _ in context.seed_roots()]
+    identity, network = access_for(settings, [seed for seed, _ in context.seed_roots()])
     # A task can order new links only by score or depth, and cannot know shortest paths or a host's count.
     in_order = settings.generate.order in ("score", "depth") and type(scorer).sort_value is Opic.sort_value
     unbounded = settings.scope.max_depth is None and settings.generate.max_count is None
     assert segment.fetch_started_at
     return Plan(
         policy=context.link_policy(),
-        identity=Identity(settings, map(origin_of, seeds)),
-        network=network_for(settings, seeds),
+        identity=identity,
+        network=network,
         scorer=scorer,
         seconds=min(settings.fetch.slice_s, left_s),
         parse=bool(segment.parses_inline),
@@ -148,6 +132,7 @@ def _run_slice(
         step = Step("fetch", segment.segment, segment.slices + 1, {})
         reports = [r for r in context.store.run(step, inputs, partial(phase.fetch_list, job)).reports if "counts" in r]
         meter.add(reports)
+    warn_of_plugins(context, reports)
     if any(report["moved_scope"] for report in reports):
         context.roots = None
     return reports
@@ -156,14 +141,3 @@ def _run_slice(
 def _signals(context: Context) -> Signals:
     tables = context.store.tables
     return Signals(tables.scratch if isinstance(tables, LocalTables) else None)
-
-
-def _authorities(settings: Settings) -> str | None:
-    if settings.fetch.ca_file is None:
-        return None
-    try:
-        certificates = Path(settings.fetch.ca_file).expanduser().read_text("ascii", "ignore")
-        ssl.create_default_context(cadata=certificates or "empty")
-    except OSError as error:
-        raise CrawlError(f"fetch.ca_file: cannot use {settings.fetch.ca_file}: {error.strerror}") from None
-    return certificates

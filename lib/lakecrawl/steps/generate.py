@@ -7,23 +7,13 @@ from pyspark.sql import DataFrame
 
 from lakecrawl.errors import CrawlError
 from lakecrawl.phases import generate as phase
-from lakecrawl.phases.filter import refilter
 from lakecrawl.progress import Result
-from lakecrawl.settings import Settings
+from lakecrawl.steps import rules
 from lakecrawl.steps.context import Context
 from lakecrawl.store import session
 from lakecrawl.store.ledger import Segment, State
 from lakecrawl.store.schemas import CRAWL_GENERATE
 from lakecrawl.store.tables import Step
-
-
-def rules_of(settings: Settings) -> str:
-    """The settings that decide whether a known URL may be fetched."""
-    scope, traps = settings.scope, settings.traps
-    limits = (scope.max_depth, traps.max_url_length, traps.max_repeats)
-    return repr(
-        (scope.mode, scope.include, scope.exclude, settings.focus.url_keywords, settings.focus.extensions, limits)
-    )
 
 
 def generate(
@@ -42,7 +32,7 @@ def generate(
     if key and (made := store.ledger.get(key)):
         return _result(made)
     if filtered:
-        apply_rules(context)
+        rules.apply_if_changed(context)
     hosts = context.host_states()
     rows = phase.select_due(context.crawldb(), hosts, due, settings)
     if filtered:
@@ -64,15 +54,6 @@ def generate(
     if key and not made:
         store.note(empty_key=key)  # so that the round's other phases find nothing to do, and succeed
     return _result(made)
-
-
-def apply_rules(context: Context) -> None:
-    """Links were filtered when they were found, so the crawldb needs a pass only when the rules change."""
-    store, rules = context.store, rules_of(context.settings)
-    if store.info.get("rules") != rules and store.ledger.segments:
-        context.update_crawldb(refilter(context.crawldb(), context.link_policy()))
-    if not store.ledger.open() or store.info.get("rules") == rules:
-        store.note(rules=rules)
 
 
 def _segments_in_flight(context: Context, due: phase.Due) -> list[Segment]:

@@ -17,6 +17,8 @@ from lakecrawl.phases import inject as phase
 from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
 from lakecrawl.store.ledger import utc_now
+from lakecrawl.urls.policy import LinkPolicy
+from lakecrawl.urls.scope import Scope
 from lakecrawl.urls.seeds import BadLine, Seed, read_seeds, seed_url
 
 Seeds = str | os.PathLike[str] | DataFrame | Iterable[str | os.PathLike[str]]
@@ -92,9 +94,11 @@ def _lines(path: Path) -> Iterable[str]:
 
 def as_frame(context: Context, found: SeedList) -> DataFrame:
     tables = context.store.tables
-    frames = [phase.seeds_from_frame(tables.spark.read.text(f) if isinstance(f, str) else f) for f in found.frames]
+    rewrite = LinkPolicy(context.settings, Scope.of("any", [])).rewrite
+    sources = [tables.spark.read.text(source) if isinstance(source, str) else source for source in found.frames]
+    frames = [phase.seeds_from_frame(source, rewrite) for source in sources]
     if found.seeds:
-        rows = [phase.seed_row(seed, line) for line, seed in enumerate(found.seeds)]
+        rows = [phase.seed_row(seed, line, rewrite) for line, seed in enumerate(found.seeds)]
         frames.append(tables.frame(phase.SEED_COLUMNS, rows))
     return reduce(lambda a, b: a.union(b), frames)
 

@@ -12,7 +12,7 @@ from lakecrawl.phases import pages as phase
 from lakecrawl.phases.sql import rows_of
 from lakecrawl.progress import Result
 from lakecrawl.settings import Settings
-from lakecrawl.steps import generate, update
+from lakecrawl.steps import rules, update
 from lakecrawl.steps.context import Context, one
 from lakecrawl.store.schemas import CONTENT, PAGE_STATE, PAGES, PARSE_DATA, PARSE_TEXT
 
@@ -22,7 +22,7 @@ PAGES_PER_COMMIT = 200_000
 def pages(context: Context) -> Result:
     tables = context.store.tables
     update.settle(context)
-    generate.apply_rules(context)
+    rules.apply_if_changed(context)
     update.dedup(context, context.store.info.get("deduplicated") or "none")
     context.suit_to(CONTENT)
     live = phase.candidates(context.crawldb(), context.host_states(), context.settings).localCheckpoint()

@@ -50,7 +50,7 @@ def _apply(context: Context, segment: Segment, additions: bool) -> None:
     if store.info.get("deduplicated"):
         context.update_crawldb(dedup_phase.release_orphans(context.crawldb()))
     update_hostdb(context)
-    store.ledger.mark(segment, State.UPDATED, updated_at=utc_now())
+    store.mark_end_of(segment, updated_at=utc_now())
 
 
 def update_hostdb(context: Context) -> None:

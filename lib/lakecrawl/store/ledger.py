@@ -48,9 +48,10 @@ class Segment:
     parsed: int = 0
     skipped_links: dict[str, int] = field(default_factory=dict)
     updated_at: datetime | None = None
+    versions: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in _COUNTED_BY_KEY:
+        for name in (*_COUNTED_BY_KEY, "versions"):
             setattr(self, name, dict(getattr(self, name)))
 
     @property

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 FILE_BYTES = 256 * 2**20
+FILES_WORTH_COMPACTING = 4
 REPLACE_WHOLE_BYTES = 64 * 2**20
 
 
@@ -108,6 +109,25 @@ class LocalTables(Tables):
         rows = old.union(changes.selectExpr(*table.names, "true", delete_when or "false"))
         rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY changed DESC) AS age")
         self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
+
+    def version(self, table: Table) -> int:
+        return self.delta(table).version()
+
+    def delete(self, table: Table, where: str) -> None:
+        if not self.scan(table).where(where).isEmpty():
+            super().delete(table, where)
+
+    def compact(self, table: Table) -> None:
+        files = self.files(table)
+        if len(files) > FILES_WORTH_COMPACTING * len({os.path.dirname(path) for path in files}):
+            super().compact(table)
+
+    def vacuum(self, table: Table, *, days: int) -> None:
+        options = {"dry_run": False, "enforce_retention_duration": False, "full": True}
+        self.delta(table).vacuum(retention_hours=24 * days, **options)  # type: ignore[arg-type]
+        for checksum in (self.folder / table.name).rglob(".*.parquet.crc"):
+            if not checksum.with_name(checksum.name[1:-4]).exists():
+                checksum.unlink()
 
     def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
         self.scratch.mkdir(exist_ok=True)

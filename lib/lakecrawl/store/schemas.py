@@ -56,7 +56,11 @@ def list_of(kind: pa.DataType) -> pa.DataType:
 def segment_table(name: str, description: str, columns: list[pa.Field]) -> Table:
     key = [
         column("segment", TEXT, "The round, named by its UTC time"),
-        column("slice", INT, "The fetch commit that wrote the row, from 1; 0 for generate and parse"),
+        column(
+            "slice",
+            INT,
+            "The fetch commit that wrote the row, from 1; 0 for generate and parse; below 0 for parse --again",
+        ),
     ]
     return Table(name, description, key + columns)
 
@@ -282,7 +286,11 @@ PAGES = Table(
         column("opengraph", TEXTS, "og: properties, without the prefix"),
         column("json_ld", TEXT, "A JSON array of its JSON-LD objects"),
     ],
-    {"delta.enableChangeDataFeed": "true"},
+    {
+        "delta.enableChangeDataFeed": "true",
+        "delta.logRetentionDuration": "interval 35 days",
+        "delta.deletedFileRetentionDuration": "interval 31 days",
+    },
 )
 PAGE_STATE = Table(
     "page_state",
@@ -318,6 +326,7 @@ SEGMENTS = Table(
         column("parsed", LONG, "Responses parsed"),
         column("skipped_links", COUNTS, "Links not followed, by reason"),
         column("updated_at", TIME, "When it was applied to the crawldb"),
+        column("versions", COUNTS, "Each table's version at the round's end; empty if it cannot be rolled back to"),
     ],
 )
 STORE_INFO = Table(
@@ -327,11 +336,9 @@ STORE_INFO = Table(
 )
 
 SEGMENT_TABLES = (CRAWL_GENERATE, CRAWL_FETCH, CONTENT, PARSE_TEXT, PARSE_DATA, CRAWL_PARSE, CRAWL_HOSTS)
+WHOLE_TABLES = (CRAWLDB, HOSTDB, LINKDB, LINK_STATE, RANKS, PAGES, PAGE_STATE)
 # store_info comes last: once it is there, so is every other table.
-TABLES = {
-    table.name: table
-    for table in (CRAWLDB, SEGMENTS, *SEGMENT_TABLES, HOSTDB, LINKDB, LINK_STATE, RANKS, PAGES, PAGE_STATE, STORE_INFO)
-}
+TABLES = {table.name: table for table in (*WHOLE_TABLES, SEGMENTS, *SEGMENT_TABLES, STORE_INFO)}
 
 _SQL_TYPES = {TEXT: "STRING", INT: "INT", LONG: "BIGINT", REAL: "DOUBLE", BOOL: "BOOLEAN", BYTES: "BINARY"}
 

@@ -12,10 +12,18 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from lakecrawl.errors import CrawlError
-from lakecrawl.store.ledger import Ledger
+from lakecrawl.store.ledger import Ledger, Segment, State
 from lakecrawl.store.local import LocalTables
 from lakecrawl.store.locks import FileLock, Lease
-from lakecrawl.store.schemas import FORMAT_VERSION, SEGMENT_TABLES, STORE_INFO, TABLES
+from lakecrawl.store.schemas import (
+    FORMAT_VERSION,
+    PARSE_DATA,
+    PARSE_TEXT,
+    SEGMENT_TABLES,
+    STORE_INFO,
+    TABLES,
+    WHOLE_TABLES,
+)
 from lakecrawl.store.tables import Staged, Step, Tables, Work
 
 if TYPE_CHECKING:
@@ -103,11 +111,21 @@ class Store:
         self._finish(staged)
         return staged
 
+    def versions(self) -> dict[str, int]:
+        return {table.name: self.tables.version(table) for table in WHOLE_TABLES}
+
+    def mark_end_of(self, segment: Segment, **changes: Any) -> None:
+        """Rolling back to the segment is to return to the tables as they are now."""
+        self.ledger.mark(segment, State.UPDATED, versions=self.versions(), **changes)
+
     def _finish(self, staged: Staged | None) -> None:
         if staged:
             # Data first, ledger last.
             for table in SEGMENT_TABLES:
                 self.tables.publish(staged, table)
+            step, written = staged.step, {report.get("table") for report in staged.reports}
+            for table in (PARSE_TEXT, PARSE_DATA) if step.kind == "reparse" and PARSE_DATA.name in written else ():
+                self.tables.delete(table, f"segment = '{step.segment}' AND slice != {step.slice}")
             self.ledger.record(staged)
         if staged or self.tables.is_local:
             self.tables.clear_staged()

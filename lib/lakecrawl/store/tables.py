@@ -146,6 +146,28 @@ class Tables:
         finally:
             self.spark.catalog.dropTempView(view)
 
+    def delete(self, table: Table, where: str) -> None:
+        self.spark.sql(f"DELETE FROM {self.sql_name(table)} WHERE {where}")
+
+    def version(self, table: Table) -> int:
+        return self.spark.sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1").collect()[0]["version"]
+
+    def restore(self, table: Table, version: int) -> None:
+        self.spark.sql(f"RESTORE TABLE {self.sql_name(table)} TO VERSION AS OF {version}")
+
+    def stored(self) -> list[Table]:
+        return [table for table in (*schemas.TABLES.values(), STAGING) if self.exists(table)]
+
+    def compact(self, table: Table) -> None:
+        self.spark.sql(f"OPTIMIZE {self.sql_name(table)}")
+
+    def vacuum(self, table: Table, *, days: int) -> None:
+        # By the table's property, since going below it otherwise takes a session option, which is not ours to set.
+        name, key = self.sql_name(table), "delta.deletedFileRetentionDuration"
+        self.spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('{key}' = 'interval {days} days')")
+        self.spark.sql(f"VACUUM {name}")
+        self.spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('{key}' = 'interval {max(days, 7)} days')")
+
     def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
         """Run the work once, and make all that it gives durable in one commit."""
         self.create(STAGING)

@@ -1,16 +1,44 @@
 """Decide which links are followed, and give the others a reason."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from lakecrawl.datum import Datum
+from lakecrawl.plugins import Plugin
 from lakecrawl.settings import Settings
-from lakecrawl.urls import traps
+from lakecrawl.urls import nutch_files, traps
 from lakecrawl.urls.focus import Focus
 from lakecrawl.urls.hosts import domain_of, host_of, same_owner, without_www
 from lakecrawl.urls.normalise import normalise
 from lakecrawl.urls.scope import Scope
 
 CACHED_LINKS = 100_000
+
+
+# Returns the reason to skip a URL, or None.
+UrlFilter = Callable[[str], str | None]
+
+
+@dataclass(frozen=True)
+class PatternFilter:
+    patterns: tuple[re.Pattern[str], ...]
+    reason: str
+
+    @classmethod
+    def of(cls, patterns: tuple[str, ...], reason: str) -> "PatternFilter":
+        return cls(tuple(map(re.compile, patterns)), reason)
+
+    def __repr__(self) -> str:
+        return f"{self.reason} {[pattern.pattern for pattern in self.patterns]}"  # a pattern's own repr is cut short
+
+    def deciding_rule(self, url: str) -> tuple[bool, str | None]:
+        found = next((pattern.pattern for pattern in self.patterns if pattern.search(url)), None)
+        return (found is None) == (self.reason == "excluded"), found
+
+    def __call__(self, url: str) -> str | None:
+        return None if self.deciding_rule(url)[0] else self.reason
 
 
 def is_listed_by_seed(url: str, hop_path: str, via: str) -> bool:
@@ -23,8 +51,21 @@ class LinkPolicy:
         self.settings = settings
         self.scope = scope
         self.focus = Focus(settings.focus)
-        self._include = [re.compile(pattern) for pattern in settings.scope.include]
-        self._exclude = [re.compile(pattern) for pattern in settings.scope.exclude]
+        self.parsers = {kind.lower(): Plugin.of(parser) for kind, parser in settings.plugins.parsers.items()}
+        self.parse_filters = list(map(Plugin.of, settings.plugins.parse_filters))
+        self._filters: list[UrlFilter] = [
+            *([PatternFilter.of(settings.scope.exclude, "excluded")] if settings.scope.exclude else []),
+            *([PatternFilter.of(settings.scope.include, "not_included")] if settings.scope.include else []),
+            *nutch_files.filters_of(settings.nutch),
+            *map(Plugin.of, settings.plugins.url_filters),
+        ]
+        self._built_in_filters: list[UrlFilter] = [
+            self.focus.url_refusal,
+            partial(traps.trap_in, limits=settings.traps),
+        ]
+        self._normalisers: list[Callable[[str], str | None]] = list(map(Plugin.of, settings.plugins.normalisers))
+        if settings.nutch.regex_normalize:
+            self._normalisers.insert(0, nutch_files.RegexNormaliser.read(settings.nutch.regex_normalize))
         self._exempt = [re.compile(pattern) for pattern in settings.parse.ignore_exempt]
         self.ignores_by_site = settings.parse.ignore_internal or settings.parse.ignore_external
         self._judged: dict[str, tuple[str | None, str | None]] = {}
@@ -42,7 +83,7 @@ class LinkPolicy:
         if verdict is None:
             if len(self._judged) >= CACHED_LINKS:
                 self._judged.clear()
-            url = normalise(reference, base)
+            url = self.rewrite(normalise(reference, base))
             verdict = self._judged[key] = (url, self.refusal(url) if url else "invalid_url")
         return verdict
 
@@ -58,11 +99,32 @@ class LinkPolicy:
         return reason or ("max_depth" if self.is_too_deep(datum.depth) else None)
 
     def filter_refusal(self, url: str) -> str | None:
-        if self._exclude and any(pattern.search(url) for pattern in self._exclude):
-            return "excluded"
-        if self._include and not any(pattern.search(url) for pattern in self._include):
-            return "not_included"
-        return self.focus.url_refusal(url) or traps.trap_in(url, self.settings.traps)
+        for url_filter in self._filters + self._built_in_filters:
+            if reason := url_filter(url):
+                return reason
+        return None
+
+    def rewrite(self, url: str | None) -> str | None:
+        """After the user's normalisers, ours runs again, so that whatever they give has one spelling."""
+        for normaliser in self._normalisers:
+            url = url and normalise(normaliser(url) or url)
+        return url
+
+    def rule_behind(self, url: str, reason: str) -> str | None:
+        """The pattern or scope that gave a reason."""
+        if reason == "out_of_scope":
+            return f"{self.scope.mode} {', '.join(self.scope.describe()[:3])}"
+        refusing = (rule for rule in self._filters if hasattr(rule, "deciding_rule") and rule(url) == reason)
+        return next((rule.deciding_rule(url)[1] for rule in refusing), None)
+
+    def describe_rules(self) -> str:
+        """Differs whenever a link could be judged differently."""
+        scope, parse, focus, limits = self.settings.scope, self.settings.parse, self.settings.focus, self.settings.traps
+        sites = (parse.ignore_internal, parse.ignore_external, parse.ignore_by, parse.ignore_exempt)
+        kinds = (scope.embeds, parse.follow_forms, focus.url_keywords, focus.extensions)
+        return repr(
+            (scope.mode, scope.max_depth, sites, kinds, limits.max_url_length, limits.max_repeats, self._filters)
+        )
 
     def site_refusal(self, source: str, url: str) -> str | None:
         rules = self.settings.parse

@@ -15,6 +15,16 @@ class Scope:
         self._roots = set(roots)
         self._keys = Counter(map(self._key, self._roots))
 
+    @classmethod
+    def of(cls, mode: str, roots: list[tuple[str, str]]) -> "Scope":
+        """From (seed, root) pairs, as the crawldb has them."""
+        seeds = [seed for seed, root in roots if seed == root]
+        scope = cls(mode, seeds, seed_count=len(seeds))
+        for seed, root in roots:
+            if seed != root:
+                scope.add_root(seed, root)
+        return scope
+
     def __contains__(self, url: str) -> bool:
         if self.mode == "any":
             return True
