@@ -12,8 +12,10 @@ from pathlib import Path
 from bench.web import Web
 
 CONF = """
+{modules}
+worker_rlimit_nofile 20000;
 daemon off; master_process off; pid nginx.pid; error_log error.log;
-events {{ worker_connections 4096; }}
+events {{ worker_connections 16000; }}
 http {{
   client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
   log_format urls 'http://$server_addr:$server_port$request_uri';
@@ -21,23 +23,30 @@ http {{
   default_type text/html; charset utf-8; sendfile on; keepalive_requests 1000000;
   server {{
     {listen}
-    root sites/$server_addr;
+    {site}
     gzip_static always;
-    location = / {{ rewrite ^ /index.html break; }}
     location = /robots.txt {{ default_type text/plain; return 200 "User-agent: *\\nDisallow: /private/\\n"; }}
   }}
 }}
 """
+PLAIN = "root sites/$server_addr; location = / { rewrite ^ /index.html break; }"
+# Every address serves the first host's pages, a tenth of a second late.
+DISTANT = """root sites/127.0.1.1; ssl_certificate server.pem; ssl_certificate_key server.pem;
+    location / { echo_sleep 0.1; echo_exec @page; }
+    location @page { rewrite ^/$ /index.html break; }"""
+ECHO_MODULE = "load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;"
 
 
 @contextmanager
-def serve(web: Web) -> Iterator[None]:
+def serve(web: Web, *, distant: bool = False) -> Iterator[None]:
     program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
     if not program:
         raise SystemExit("nginx is missing: apt-get install nginx-light")
     folder = Path(web.folder)
-    listen = " ".join(f"listen {web.address(host)}:{web.port};" for host in range(web.hosts))
-    (folder / "nginx.conf").write_text(CONF.format(listen=listen))
+    listen = " ".join(f"listen {web.address(host)}:{web.port}{' ssl' * distant};" for host in range(web.hosts))
+    (folder / "nginx.conf").write_text(
+        CONF.format(listen=listen, site=DISTANT if distant else PLAIN, modules=ECHO_MODULE * distant)
+    )
     (folder / "access.log").write_text("")
     server = subprocess.Popen([program, "-p", web.folder, "-c", "nginx.conf", "-e", "error.log"])
     try:

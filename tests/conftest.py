@@ -1,12 +1,12 @@
 import itertools
 import os
-import socket
 from pathlib import Path
 
 import pytest
 import trustme
 from hypothesis import settings as hypothesis_settings
 
+from tests import helpers
 from tests.sites import Site
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
@@ -63,16 +63,12 @@ def authority(tmp_path):
     return made
 
 
-@pytest.fixture
-def names(monkeypatch):
-    """A DNS of our own for this process: these names, loopback addresses, and nothing else."""
-    known, real = {}, socket.getaddrinfo
+@pytest.fixture(params=["requests", "curl"])
+def fetch(request):
+    """One slice without Spark. Every test that takes this is a contract for both clients."""
 
-    def look_up(host, *arguments, **options):
-        name = host.decode() if isinstance(host, bytes) else host
-        if name not in known and not name.startswith("127."):
-            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-        return real(known.get(name, name), *arguments, **options)
+    def run(*seeds, settings=None, **options):
+        return helpers.fetch(*seeds, settings={"fetch.client": request.param, **(settings or {})}, **options)
 
-    monkeypatch.setattr(socket, "getaddrinfo", look_up)
-    return known
+    run.client = request.param
+    return run

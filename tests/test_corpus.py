@@ -10,7 +10,7 @@ import pytest
 
 from lakecrawl.parsers.corpus import Stored, page_row, signals_for
 from lakecrawl.urls.focus import Focus
-from tests.helpers import fetch, json_lines, parse, policy_for, settings_of
+from tests.helpers import json_lines, parse, policy_for, settings_of
 from tests.sites import Reply, page
 
 PROSE = "A lake is a body of water that lies in a basin, and that has no direct exchange with an ocean. " * 4
@@ -68,7 +68,7 @@ def test_extensions(path, fetched, kept):
     assert (focus.url_refusal(url) is None, focus.keeps(url, "text/html")) == (fetched, kept)
 
 
-def test_types_and_sizes_are_refused_from_the_headers(serve):
+def test_types_and_sizes_are_refused_from_the_headers(fetch, serve):
     site = serve({"/": page("/get.php", "/big", "/ok"), "/big": Reply("x" * 5000), "/ok": page()})
     site.routes["/get.php"] = Reply("PK", headers={"Content-Type": "application/zip"})
     fetched = fetch(site.url(), settings={"focus.extensions": ["php"], "focus.max_bytes": 1000})

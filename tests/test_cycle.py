@@ -123,6 +123,15 @@ def test_generate_takes_the_global_best_once_until_they_are_abandoned(new_crawl)
     assert [row["state"] for row in rows(crawl, "segments")] == ["abandoned", "abandoned", "generated"]
 
 
+@pytest.mark.parametrize("cap", [100, 1])
+def test_a_score_threshold_changes_nothing(new_crawl, monkeypatch, cap):
+    monkeypatch.setattr("lakecrawl.steps.generate.WORTH_A_THRESHOLD", 0)
+    crawl = new_crawl({"generate.max_count": cap})
+    crawl.inject([f"http://h{score // 50}.example/{score}\tnutch.score={score}" for score in range(400)])
+    scores = sorted(row["score"] for row in listed(crawl, crawl.generate(top_n=3)))
+    assert scores == ([397, 398, 399] if cap == 100 else [299, 349, 399])
+
+
 def test_generate_caps_domains_and_fits_the_time_box(new_crawl):
     crawl = new_crawl({"generate.max_count": 2, "generate.count_by": "domain", "fetch.queue_by": "domain"})
     crawl.inject(SCORED)

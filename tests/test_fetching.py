@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakecrawl.phases.fetch import share
-from tests.helpers import fetch
 from tests.sites import Reply, page, pauses, redirect, robots, tls_site
 
 
@@ -30,12 +29,12 @@ from tests.sites import Reply, page, pauses, redirect, robots, tls_site
         (304, "retry"),  # we asked for no such thing
     ],
 )
-def test_status_table(serve, status, outcome):
+def test_status_table(fetch, serve, status, outcome):
     site = serve({"/": Reply(status=status, headers={"Location": "/next"})})
     assert fetch(site.url())[site.url()].outcome == outcome
 
 
-def test_one_connection_serves_a_host_and_says_who_we_are(serve):
+def test_one_connection_serves_a_host_and_says_who_we_are(fetch, serve):
     site = serve({"/": page("/a", "/b"), "/a": page(), "/b": page()})
     fetch(site.url(), settings={"agent.name": "mybot", "agent.contact": "bot@site.example"})
     assert len(site.hits) == 4
@@ -43,26 +42,26 @@ def test_one_connection_serves_a_host_and_says_who_we_are(serve):
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"mybot/0.1.0 (+bot@site.example)"}
 
 
-def test_many_slow_hosts_are_fetched_at_once(serve):
+def test_many_slow_hosts_are_fetched_at_once(fetch, serve):
     sites = [serve({"/": Reply("slow", wait_s=0.9)}) for _ in range(40)]
     assert len(fetch(*(site.url() for site in sites)).pages()) == 40
     assert max(site.hits[-1].started for site in sites) < min(site.hits[-1].ended for site in sites)
 
 
-def test_robots_rules_and_crawl_delay(serve):
+def test_robots_rules_and_crawl_delay(fetch, serve):
     site = serve({"/robots.txt": robots("User-agent: *\nCrawl-delay: 0.3\nDisallow: /no"), "*": page("/no", "/yes")})
     assert fetch(site.url())[site.url("/no")].outcome == "robots_denied"
     assert site.paths() == ["/", "/yes"]
     assert min(pauses(site)) >= 0.3
 
 
-def test_a_crawl_delay_past_the_limit_keeps_us_out(serve):
+def test_a_crawl_delay_past_the_limit_keeps_us_out(fetch, serve):
     site = serve({"/robots.txt": robots("User-agent: *\nCrawl-delay: 86400"), "/": page()})
     assert fetch(site.url())[site.url()].reason == "crawl_delay_too_long"
     assert site.paths() == []
 
 
-def test_redirects_and_refreshes_stop_at_the_limit(serve):
+def test_redirects_and_refreshes_stop_at_the_limit(fetch, serve):
     def onward(hit):
         number = int(hit.path[1:] or 0) + 1
         return redirect(f"/{number}") if number % 2 else page(head=f'<meta http-equiv=refresh content="0;/{number}">')
@@ -72,7 +71,7 @@ def test_redirects_and_refreshes_stop_at_the_limit(serve):
     assert site.paths() == ["/", "/1", "/2", "/3", "/4"]
 
 
-def test_the_time_box_leaves_the_rest(serve):
+def test_the_time_box_leaves_the_rest(fetch, serve):
     site = serve({"*": page(*map(str, range(50)))})
     began = time.time()
     fetched = fetch(site.url(), settings={"fetch.delay_s": 0.2}, seconds=1.5)
@@ -80,13 +79,13 @@ def test_the_time_box_leaves_the_rest(serve):
     assert site.hits[-1].started < began + 2.5
 
 
-def test_a_body_is_cut_at_max_bytes(serve):
+def test_a_body_is_cut_at_max_bytes(fetch, serve):
     site = serve({"/": Reply("<p>" + "x" * 5000)})
     attempt = fetch(site.url(), settings={"fetch.max_bytes": 1000})[site.url()]
     assert (len(attempt.response.body), attempt.page.truncated) == (1000, True)
 
 
-def test_tls_is_verified(serve, authority):
+def test_tls_is_verified(fetch, serve, authority):
     site = tls_site(serve, {"/": page()}, authority)
     assert fetch(site.url())[site.url()].reason == "tls_failed"
     assert site.hits == []

@@ -11,24 +11,26 @@ import pytest
 
 from lakecrawl.parsers.bodies import zstd
 from lakecrawl.parsers.sandbox import map_safely
-from tests.helpers import fetch, links_of, parse
+from tests.helpers import links_of, parse
 from tests.sites import Raw, Reply, closed_port, drip, in_turn, page, redirect, robots, tls_site
 
 HTML = b"<p>hello <a href=/next>next</a>"
+# No DNS query can carry a label this long, so looking it up fails without leaving the machine.
+UNRESOLVABLE = "a" * 64 + ".example"
 OK = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n"
 
 
-def test_a_location_in_raw_utf8_is_escaped_once(serve):
+def test_a_location_in_raw_utf8_is_escaped_once(fetch, serve):
     site = serve({"/": redirect("/新闻"), "/%E6%96%B0%E9%97%BB": page()})
     assert fetch(site.url()).pages() == {site.url("/%E6%96%B0%E9%97%BB")}
 
 
-def test_a_page_that_redirects_to_itself_once_is_stored(serve):
+def test_a_page_that_redirects_to_itself_once_is_stored(fetch, serve):
     site = serve({"/": in_turn(redirect("/", 302), page())})
     assert fetch(site.url()).pages() == {site.url()}
 
 
-def test_a_detour_for_a_cookie_comes_back(serve):
+def test_a_detour_for_a_cookie_comes_back(fetch, serve):
     def home(hit):
         return page() if hit.headers["Cookie"] == "ok=1" else redirect("/gate", 302)
 
@@ -38,25 +40,25 @@ def test_a_detour_for_a_cookie_comes_back(serve):
     assert all("set-cookie" not in attempt.response.headers for attempt in fetched)
 
 
-def test_a_redirect_that_only_adds_a_session_id_is_followed(serve):
+def test_a_redirect_that_only_adds_a_session_id_is_followed(fetch, serve):
     site = serve({"/": redirect("/;jsessionid=AB12", 302), "/;jsessionid=AB12": page()})
     assert fetch(site.url()).pages() == {site.url()}
 
 
 @pytest.mark.parametrize("length", [1, 2, 3])
-def test_a_redirect_loop_ends_with_a_reason(serve, length):
+def test_a_redirect_loop_ends_with_a_reason(fetch, serve, length):
     site = serve({f"/{n}": redirect(f"/{(n + 1) % length}") for n in range(length)})
     assert fetch(site.url("/0"))[site.url(f"/{length - 1}")].reason == "redirect_loop"
     assert len(site.paths()) <= 2 * length
 
 
 @pytest.mark.parametrize(("location", "reason"), [("http://[oops", "bad_redirect"), ("ftp://x/", "bad_redirect")])
-def test_a_redirect_to_nowhere_has_a_reason(serve, location, reason):
+def test_a_redirect_to_nowhere_has_a_reason(fetch, serve, location, reason):
     site = serve({"/": redirect(location)})
     assert fetch(site.url())[site.url()].reason == reason
 
 
-def test_a_seed_that_moves_to_https_and_gains_a_slash_keeps_to_its_folder(serve, authority):
+def test_a_seed_that_moves_to_https_and_gains_a_slash_keeps_to_its_folder(fetch, serve, authority):
     secure = tls_site(serve, {"/docs/": page("a", "/shop"), "*": page()}, authority)
     plain = serve({"/docs": redirect(secure.url("/docs/"))}, address="127.0.0.1")
     assert fetch(plain.url("/docs"), settings=authority.settings).pages() == {
@@ -67,7 +69,7 @@ def test_a_seed_that_moves_to_https_and_gains_a_slash_keeps_to_its_folder(serve,
     assert fetch(site.url("/docs")).pages() == {site.url("/docs/"), site.url("/docs/a")}
 
 
-def test_a_refresh_header_is_followed(serve):
+def test_a_refresh_header_is_followed(fetch, serve):
     site = serve({"/": page(Refresh="0; url=/next"), "/next": page()})
     assert fetch(site.url())[site.url("/next")].datum.hop_path == "R"
 
@@ -75,13 +77,13 @@ def test_a_refresh_header_is_followed(serve):
 @pytest.mark.parametrize(
     "body", [b"\xef\xbb\xbfUser-agent: *\nDisallow: /", "User-agent: *\rDisallow: /".encode("utf-16")]
 )
-def test_robots_with_a_bom(serve, body):
+def test_robots_with_a_bom(fetch, serve, body):
     site = serve({"/robots.txt": robots(body), "/": page()})
     assert fetch(site.url())[site.url()].outcome == "robots_denied"
     assert site.paths() == []
 
 
-def test_robots_five_redirects_away_rules_the_host_first_asked(serve):
+def test_robots_five_redirects_away_rules_the_host_first_asked(fetch, serve):
     other = serve({"/4": redirect("/5"), "/5": robots("User-agent: *\nDisallow: /*?*")})
     hops = {"/robots.txt": redirect("/1"), "/1": redirect("/2"), "/2": redirect("/3"), "/3": redirect(other.url("/4"))}
     site = serve(hops | {"*": page("/a?x=1", "/a")})
@@ -96,7 +98,7 @@ def test_robots_five_redirects_away_rules_the_host_first_asked(serve):
         (Raw(OK + b"Content-Length: 99\r\n\r\nUser-agent: *\n"), "robots_http_200"),
     ],
 )
-def test_an_unreachable_robots_puts_the_host_off(serve, answer, reason):
+def test_an_unreachable_robots_puts_the_host_off(fetch, serve, answer, reason):
     site = serve({"/robots.txt": answer, "/": page()})
     attempt = fetch(site.url())[site.url()]
     assert (attempt.outcome, attempt.reason, site.counts()) == ("deferred", reason, {"/robots.txt": 3})
@@ -121,11 +123,11 @@ def test_an_unreachable_robots_puts_the_host_off(serve, answer, reason):
         Raw(OK + b"Content-Length: %d\r\n" % len(HTML) * 2 + b"\r\n" + HTML),
         Raw(b"HTTP/1.0 200\nContent-Type: text/html\n\n" + HTML),
         Raw(b"HTTP/1.1 103 Early Hints\r\nLink: </x>\r\n\r\n" + OK + b"\r\n" + HTML),
-        Raw(OK + b"No colon here\r\nBad name : 1\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(HTML)),
+        Raw(OK + b"X-Folded: a\r\n b\r\nBad name : 1\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(HTML)),
     ],
     ids=lambda reply: str(getattr(reply, "headers", None) or reply)[:70],
 )
-def test_bodies_and_headers(serve, reply):
+def test_bodies_and_headers(fetch, serve, reply):
     site = serve({"/": reply})
     attempt = fetch(site.url())[site.url()]
     assert (attempt.page.document.text, attempt.page.truncated) == ("hello next", False)
@@ -139,14 +141,14 @@ def test_bodies_and_headers(serve, reply):
         b"Content-Length: 999\r\n\r\n" + HTML,
     ],
 )
-def test_a_body_that_ends_early_is_kept_marked_and_parsed(serve, rest):
+def test_a_body_that_ends_early_is_kept_marked_and_parsed(fetch, serve, rest):
     site = serve({"/": Raw(OK + rest), "/next": page()})
     fetched = fetch(site.url())
     assert (fetched[site.url()].response.body, fetched[site.url()].page.truncated) == (HTML, True)
     assert site.url("/next") in fetched.pages()
 
 
-def test_dripping_is_cut_while_other_hosts_go_on(serve, authority):
+def test_dripping_is_cut_while_other_hosts_go_on(fetch, serve, authority):
     slow = [tls_site(serve, {"/": drip(OK + b"\r\n")}, authority)]
     slow += [serve({"/": drip(start)}, address=f"127.0.0.{n}") for n, start in [(7, OK + b"X: "), (8, OK + b"\r\n")]]
     healthy = serve({"*": page("/a", "/b")}, address="127.0.0.9")
@@ -165,6 +167,12 @@ def test_a_small_body_that_unpacks_to_a_huge_one_is_cut(name, pack):
     body = pack(b"<p>" + b"a" * 100_000_000)
     parsed = parse(body, headers={"content-encoding": name}, settings={"fetch.max_bytes": 5000})
     assert (len(parsed.document.text), parsed.truncated) == (4997, True)
+
+
+def test_a_header_line_without_a_colon_is_passed_over(fetch, serve):
+    site = serve({"/": Raw(OK + b"No colon here\r\n\r\n" + HTML)})
+    # libcurl refuses such a response, and has no option to do otherwise.
+    assert fetch(site.url())[site.url()].reason == ("bad_response" if fetch.client == "curl" else None)
 
 
 def test_a_corrupt_body_costs_its_row():
@@ -210,15 +218,15 @@ def test_a_page_that_hangs_or_kills_the_parser_costs_only_itself():
     ]
 
 
-def test_bad_certificates_are_recorded_failures(serve, authority):
+def test_bad_certificates_are_recorded_failures(fetch, serve, authority):
     past = {"not_before": datetime.now(UTC) - timedelta(days=9), "not_after": datetime.now(UTC) - timedelta(days=1)}
-    for options, words in [(past, "expired"), ({"name": "other.example"}, "mismatch")]:
+    for options, words in [(past, "expired"), ({"name": "other.example"}, "match")]:
         site = tls_site(serve, {"/": page()}, authority, **options)
         attempt = fetch(site.url(), settings=authority.settings)[site.url()]
         assert (attempt.reason, words in attempt.detail, site.hits) == ("tls_failed", True, [])
 
 
-def test_ipv6(serve):
+def test_ipv6(fetch, serve):
     try:
         site = serve({"/": page("/a"), "/a": page()}, address="::1")
     except OSError:
@@ -226,11 +234,11 @@ def test_ipv6(serve):
     assert len(fetch(site.url()).pages()) == 2
 
 
-def test_dead_hosts_have_reasons(serve, names):
+def test_dead_hosts_have_reasons(fetch, serve):
     reset = serve({"/": Raw(b"")})
     garbage = serve({"/": Raw(b"SSH-2.0\r\n")})
     reasons = {
-        "http://xn--a.example/": "dns_failed",
+        f"http://{UNRESOLVABLE}/": "dns_failed",
         f"http://127.0.0.99:{closed_port()}/": "connect_failed",
         reset.url(): "connection_lost",
         garbage.url(): "bad_response",
@@ -239,19 +247,19 @@ def test_dead_hosts_have_reasons(serve, names):
     assert {url: fetched[url].reason for url in reasons} == reasons
 
 
-def test_a_host_with_an_underscore(serve, names):
-    names["my_host.example"] = "127.0.0.1"
-    site = serve({"/": page()}, name="my_host.example")
-    assert fetch(site.url(), settings={"fetch.private_hosts": ["example"]}).pages() == {site.url()}
+@pytest.mark.parametrize("name", ["my_host.localhost", "xn--a.localhost"])
+def test_hosts_that_idna_rules_reject(fetch, serve, name):
+    site = serve({"/": page()}, name=name)
+    assert fetch(site.url()).pages() == {site.url()}
 
 
-def test_a_proxy_carries_http_and_https(serve, authority, names, monkeypatch):
+def test_a_proxy_carries_http_and_https(fetch, serve, authority, monkeypatch):
     monkeypatch.setenv("LOGIN", "user:p@ss")
     secure = tls_site(serve, {"/": page()}, authority)
-    proxy = serve({"http://far.example/": page()})
+    proxy = serve({f"http://{UNRESOLVABLE}/": page()})
     settings = {"fetch.proxy": proxy.origin, "fetch.proxy_auth_env": "LOGIN", **authority.settings}
-    assert fetch("http://far.example/", secure.url(), settings=settings).pages() == {
-        "http://far.example/",
+    assert fetch(f"http://{UNRESOLVABLE}/", secure.url(), settings=settings).pages() == {
+        f"http://{UNRESOLVABLE}/",
         secure.url(),
     }
     assert f"127.0.0.1:{secure.port}" in proxy.paths()
@@ -313,7 +321,7 @@ TRAPS = {
 
 
 @pytest.mark.parametrize("name", TRAPS)
-def test_a_trap_ends_and_is_named(serve, name):
+def test_a_trap_ends_and_is_named(fetch, serve, name):
     answer, trap, most_requests = TRAPS[name]
     site = serve({"/robots.txt": robots(""), "*": answer})
     fetched = fetch(site.url(), seconds=60)
@@ -321,13 +329,13 @@ def test_a_trap_ends_and_is_named(serve, name):
     assert len(site.paths()) <= most_requests
 
 
-def test_a_named_session_id_is_taken_off_and_counted(serve):
+def test_a_named_session_id_is_taken_off_and_counted(fetch, serve):
     site = serve({"*": lambda hit: page(*(f"/{name}?PHPSESSID={secrets.token_hex(8)}" for name in "ab"))})
     assert fetch(site.url())[site.url()].page.outlinks.session_ids == 2
     assert site.paths() == ["/", "/a", "/b"]
 
 
-def test_an_honest_site_is_crawled_whole_however_long_its_lists(serve):
+def test_an_honest_site_is_crawled_whole_however_long_its_lists(fetch, serve):
     def shop(hit):
         number = number_in(hit) % 1000 if "list" in hit.path else 0
         if "item" in hit.path or number >= 300:

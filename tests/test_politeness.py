@@ -9,11 +9,11 @@ import pytest
 
 from lakecrawl import CrawlError
 from lakecrawl.urls.addresses import AddressGuard, is_private
-from tests.helpers import by_path, column, fetch, rows
-from tests.sites import Reply, in_turn, page, pauses, redirect, robots
+from tests.helpers import by_path, column, rows
+from tests.sites import Raw, Reply, in_turn, page, pauses, redirect, robots
 
 
-def test_the_pause_holds_across_robots_redirects_and_retries(serve):
+def test_the_pause_holds_across_robots_redirects_and_retries(fetch, serve):
     site = serve(
         {
             "/robots.txt": redirect("/rules"),
@@ -29,10 +29,9 @@ def test_the_pause_holds_across_robots_redirects_and_retries(serve):
     assert min(pauses(site)) >= 0.25
 
 
-def test_www_shares_its_hosts_queue(serve, names):
-    names.update({"a.example": "127.0.0.1", "www.a.example": "127.0.0.2"})
-    sites = [serve({"*": page("/x")}, name=name) for name in names]
-    fetch(*(site.url() for site in sites), settings={"fetch.delay_s": 0.2, "fetch.private_hosts": ["127.0.0.0/8"]})
+def test_www_shares_its_hosts_queue(fetch, serve):
+    sites = [serve({"*": page("/x")}, name=name, address="127.0.0.1") for name in ("a.localhost", "www.a.localhost")]
+    fetch(*(site.url() for site in sites), settings={"fetch.delay_s": 0.2})
     assert len(pauses(*sites)) == 5
     assert min(pauses(*sites)) >= 0.2
 
@@ -41,7 +40,7 @@ def test_www_shares_its_hosts_queue(serve, names):
     ("status", "retry_after", "wait_s"),
     [(429, lambda: "2", 2), (503, lambda: formatdate(time.time() + 3, usegmt=True), 1.9), (503, lambda: "soon", 1)],
 )
-def test_the_whole_host_backs_off_and_the_url_is_tried_again(serve, status, retry_after, wait_s):
+def test_the_whole_host_backs_off_and_the_url_is_tried_again(fetch, serve, status, retry_after, wait_s):
     busy = Reply(status=status, headers={"Retry-After": retry_after()})
     site = serve({"/": page("/a", "/b"), "/a": in_turn(busy, page()), "/b": page()})
     assert len(fetch(site.url()).pages()) == 3
@@ -49,20 +48,26 @@ def test_the_whole_host_backs_off_and_the_url_is_tried_again(serve, status, retr
     assert pauses(site)[2] >= wait_s
 
 
-def test_a_slow_host_gets_longer_pauses(serve):
+def test_a_dropped_connection_is_not_asked_again_out_of_turn(fetch, serve):
+    site = serve({"/": in_turn(Raw(b""), page())})
+    assert fetch(site.url()).pages() == {site.url()}
+    assert pauses(site)[1] >= 1
+
+
+def test_a_slow_host_gets_longer_pauses(fetch, serve):
     site = serve({"/": Reply("<a href=/a>", wait_s=1.2), "/a": page()})
     fetch(site.url())
     assert pauses(site)[1] >= 1.2
 
 
-def test_an_overloaded_host_costs_a_bounded_number_of_requests(serve):
+def test_an_overloaded_host_costs_a_bounded_number_of_requests(fetch, serve):
     site = serve({"/robots.txt": robots(""), "/": page(*map(str, range(50))), "*": Reply(status=503)})
     fetched = fetch(site.url(), settings={"fetch.max_host_failures": 2})
     assert len(site.paths()) == 3
     assert {fetched[site.url(f"/{n}")].outcome for n in range(50)} == {"deferred"}
 
 
-def test_an_owner_can_allow_several_connections(serve):
+def test_an_owner_can_allow_several_connections(fetch, serve):
     routes = {"/robots.txt": robots(""), "/": page(*map(str, range(12))), "*": Reply("x", wait_s=0.2)}
     own, other = serve(routes), serve(routes)
     settings = {"fetch.delay_s": 0.05, "hosts": {own.host: {"connections": 3, "delay_s": 0}}}
@@ -117,18 +122,22 @@ def test_address_rules():
     assert not guard.allows("notcorp.example", "172.16.0.1")
 
 
-def test_a_name_that_resolves_to_a_private_address_is_refused(serve, names):
-    names["inside.example"] = "127.0.0.1"
-    site = serve({"/": page()}, name="inside.example")
-    attempt = fetch(site.url())[site.url()]
+def test_a_name_that_resolves_to_a_private_address_is_refused(fetch, serve):
+    site = serve({"/": page()}, name="inside.localhost")
+    attempt = fetch(site.url(), trusted=[])[site.url()]
     assert (attempt.outcome, attempt.reason, site.hits) == ("blocked", "private_address", [])
     assert "fetch.private_hosts" in attempt.detail
 
 
+def test_robots_cannot_redirect_to_a_private_address(fetch, serve):
+    inside = serve({"/": page()})
+    site = serve({"/robots.txt": redirect(inside.url())})
+    assert (fetch(site.url())[site.url()].reason, inside.hits) == ("private_address", [])
+
+
 def test_a_redirect_to_a_private_address_is_refused_until_it_is_listed(serve, new_crawl, capsys):
     inside = serve({"/": page()})
-    site, robots_away = serve({"/": redirect(inside.url())}), serve({"/robots.txt": redirect(inside.url())})
-    fetch(robots_away.url())
+    site = serve({"/": redirect(inside.url())})
     new_crawl().run(site.url())
     assert inside.hits == []
     assert "fetch.private_hosts" in capsys.readouterr().err
@@ -162,7 +171,7 @@ def test_secrets_go_to_their_host_alone_and_into_no_table_or_log(serve, new_craw
         crawl.run()
 
 
-def test_basic_credentials_and_a_users_session(serve, monkeypatch):
+def test_basic_credentials_and_a_users_session(fetch, serve, monkeypatch):
     def log_in(session):
         session.auth, session.headers["X-Team"] = ("u", "p"), "search"
 

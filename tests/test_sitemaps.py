@@ -1,6 +1,6 @@
 import gzip
 
-from tests.helpers import fetch, json_lines, links_of, parse
+from tests.helpers import json_lines, links_of, parse
 from tests.sites import Reply, page, pauses, robots
 
 
@@ -22,7 +22,7 @@ def test_escapes_and_comments():
     assert parse(body).outlinks.urls == ["http://site.example/a?x=1&y=2", "http://site.example/b?x=1&y=2&region=3"]
 
 
-def test_sitemaps_in_robots_are_read_politely_and_within_scope(serve):
+def test_sitemaps_in_robots_are_read_politely_and_within_scope(fetch, serve):
     site = serve({"/docs/": page(), "/docs/hidden": page()})
     site.routes["/robots.txt"] = robots(f"Sitemap: {site.url('/index.xml')}")
     site.routes["/index.xml"] = Reply("<sitemapindex><sitemap><loc>/sitemap.php</loc></sitemap></sitemapindex>")
@@ -43,7 +43,7 @@ def test_a_feed_as_a_seed_brings_its_own_sites_pages():
     assert links_of(parsed) == {"http://a.example/post": None, "http://b.example/": "out_of_scope"}
 
 
-def test_indexes_nest_only_so_deep(serve):
+def test_indexes_nest_only_so_deep(fetch, serve):
     site = serve({"*": lambda hit: Reply(f"<sitemapindex><sitemap><loc>{hit.path}x</loc></sitemap></sitemapindex>")})
     fetch(site.url("/s"))
     assert len(site.paths()) == 6

@@ -152,6 +152,7 @@ class Crawl(CrawlView):
                 timed(context, "inject", partial(inject.inject, context, found, "keep"))
             self._announce(context)
             result = timed(context, "crawl", lambda: Run(context, bounds).run())
+        session.remember_classes(self.spark)
         return Result(result, corpus=self.pages()) if pages else result
 
     def refilter(self, *, dry_run: bool = False) -> Result:

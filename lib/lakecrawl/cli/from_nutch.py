@@ -94,7 +94,7 @@ def convert(folder: Path) -> Result:
     if host := given.pop("http.proxy.host", ""):
         values["fetch.proxy"] = f"http://{host}:{given.pop('http.proxy.port', '8080')}"
     for name in sorted(given):
-        key, read = PROPERTIES.get(name, (None, str))
+        key, read = PROPERTIES.get(name, ("", str))
         try:
             value = read(given[name])
         except (ValueError, KeyError):

@@ -64,7 +64,20 @@ def allowed_addresses(host: str, port: int, guard: AddressGuard) -> list[Any]:
     name = f"[{host.strip('[]')}]" if ":" in host else host
     if allowed := [entry for entry in found if guard.allows(name, entry[4][0])]:
         return allowed
-    raise Unreachable("private_address", f"{found[0][4][0]} is private: list {name} in fetch.private_hosts to allow it")
+    raise private_refusal(name, found[0][4][0])
+
+
+def private_refusal(host: str, address: str) -> Unreachable:
+    return Unreachable("private_address", f"{address} is private: list {host} in fetch.private_hosts to allow it")
+
+
+def check_before_proxy(host: str, guard: AddressGuard) -> None:
+    """The proxy picks the address, so the best we can do is to ask our own DNS first."""
+    try:
+        allowed_addresses(host, 0, guard)
+    except Unreachable as error:
+        if error.reason != "dns_failed":
+            raise
 
 
 class _Response(http.client.HTTPResponse):

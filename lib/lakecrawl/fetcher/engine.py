@@ -12,7 +12,8 @@ from functools import partial
 from typing import Any
 
 from lakecrawl.datum import HELD, PAGE_OUTCOMES, Datum, Outcome
-from lakecrawl.fetcher.exchange import Client, Network, Request, Response
+from lakecrawl.fetcher.curl_client import CurlClient
+from lakecrawl.fetcher.exchange import Client, Deliver, Network, Request, Response
 from lakecrawl.fetcher.frontier import FIRST, Frontier
 from lakecrawl.fetcher.hosts import Host
 from lakecrawl.fetcher.identity import Identity
@@ -28,6 +29,7 @@ from lakecrawl.urls.hosts import host_of, origin_of
 from lakecrawl.urls.normalise import from_header, normalise, request_form
 from lakecrawl.urls.policy import LinkPolicy
 
+CLIENTS: dict[str, Callable[[Network, Deliver], Client]] = {"requests": RequestsClient, "curl": CurlClient}
 GRACE_S = 3.0
 TICK_S = 0.25
 MAX_UNPARSED = 128
@@ -87,7 +89,8 @@ class Engine:
         """Yields results as they come, and None a few times a second."""
         self._ends_at = self.now() + self._plan.seconds
         with ExitStack() as stack:
-            self._client: Client = stack.enter_context(closing(RequestsClient(self._plan.network, self._events.put)))
+            client = CLIENTS[self._settings.fetch.client](self._plan.network, self._events.put)
+            self._client = stack.enter_context(closing(client))
             if self._plan.parse:
                 self._parser = stack.enter_context(self._sandbox())
             yield from self._loop()

@@ -1,5 +1,6 @@
 """What passes between the engine and an HTTP client. A client only moves bytes."""
 
+import resource
 import ssl
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from requests.certs import where as public_authorities
 from lakecrawl.urls.addresses import AddressGuard
 
 ACCEPT_ENCODING = "gzip, deflate, br, zstd"
+MAX_ERROR_BYTES = 2**17
+MAX_KEPT_CONNECTIONS = 4096
 
 _FIRST_WINS = frozenset(["location", "etag", "last-modified", "retry-after", "content-length", "refresh"])
 
@@ -37,6 +40,15 @@ class Response:
     detail: str | None = None
     refused: str | None = None
     duration_s: float = 0.0
+
+    def take_head(self, status: int, pairs: Iterable[tuple[str, str]]) -> int:
+        """Return how much of the body to read: of an error or a redirect, only enough to keep the connection."""
+        self.status = status
+        self.set_headers(pairs)
+        if not 200 <= status < 300:
+            return min(self.request.max_bytes, MAX_ERROR_BYTES)
+        self.refused = self.request.refuse(self.headers) if self.request.refuse else None
+        return self.request.max_bytes
 
     def set_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Names are lower-cased and repeats joined by a newline. Cookies are kept apart, never to be stored."""
@@ -66,6 +78,11 @@ class Network:
         if self.extra_authorities:
             context.load_verify_locations(cadata=self.extra_authorities)
         return context
+
+
+def kept_connections() -> int:
+    """How many idle connections a client may keep without running out of file descriptors."""
+    return min(MAX_KEPT_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
 
 
 Deliver = Callable[[Response | Exception], None]

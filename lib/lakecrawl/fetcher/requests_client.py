@@ -19,10 +19,9 @@ from lakecrawl import plugins
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher import connections
 from lakecrawl.fetcher.connections import Transfer, Unreachable
-from lakecrawl.fetcher.exchange import Deliver, Network, Request, Response
+from lakecrawl.fetcher.exchange import Deliver, Network, Request, Response, kept_connections
 from lakecrawl.urls.hosts import host_of, origin_of
 
-KEPT_SITES = 2048
 CHUNK_BYTES = 2**17
 
 logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would log a site's malformed headers, cookies and all
@@ -66,6 +65,7 @@ class RequestsClient:
         self._transfers: set[Transfer] = set()
         self._adapters: dict[str, _Adapter] = {}
         self._sessions: dict[str, requests.Session] = {}
+        self._kept_sites = kept_connections()
         self._closed = threading.Event()
         threading.Thread(target=self._cut_overdue, daemon=True).start()
 
@@ -120,26 +120,21 @@ class RequestsClient:
 
     def _exchange(self, request: Request, response: Response) -> None:
         if self._proxies:
-            self._check_before_proxy(request.url)
+            connections.check_before_proxy(host_of(request.url), self._network.guard)
         with self._send(request) as reply:
             raw = reply.raw
-            response.status = reply.status_code
-            response.set_headers(raw.headers.items())
+            limit = response.take_head(reply.status_code, raw.headers.items())
             if request.prepare_session:
                 response.cookies.clear()  # the user's session keeps them
-            succeeded = 200 <= reply.status_code < 300
-            if succeeded and request.refuse and (reason := request.refuse(response.headers)):
-                response.refused = reason
+            if response.refused:
                 return
-            # Of an error or a redirect, only enough is read to keep the connection.
-            limit = request.max_bytes if succeeded else min(request.max_bytes, CHUNK_BYTES)
             chunks, size = [], 0
             try:
                 while size <= limit and (chunk := raw.read1(CHUNK_BYTES, decode_content=False)):
                     chunks.append(chunk)
                     size += len(chunk)
             except (urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError):
-                if succeeded and not chunks:
+                if reply.status_code < 300 and not chunks:
                     raise
                 response.truncated = True
             response.body = b"".join(chunks)[:limit]
@@ -166,7 +161,7 @@ class RequestsClient:
         with self._lock:
             adapter = self._adapters.pop(origin) if origin in self._adapters else _Adapter(self._tls)
             self._adapters[origin] = adapter
-            if len(self._adapters) > max(KEPT_SITES, self._threads):
+            if len(self._adapters) > max(self._kept_sites, self._threads):
                 self._adapters.pop(next(iter(self._adapters))).close()
         return adapter
 
@@ -184,14 +179,6 @@ class RequestsClient:
                 raise CrawlError(f"the plug-in {name} raised {type(error).__name__} for {request.url}") from None
             self._sessions[origin] = session
         return self._sessions[origin]
-
-    def _check_before_proxy(self, url: str) -> None:
-        """The proxy picks the address, so the best we can do is to ask our own DNS first."""
-        try:
-            connections.allowed_addresses(host_of(url), 0, self._network.guard)
-        except Unreachable as error:
-            if error.reason != "dns_failed":
-                raise
 
 
 def _once(make: Any) -> Any:

@@ -18,6 +18,7 @@ from lakecrawl.store.tables import Report
 
 # A fetch list takes this many more URLs of a host for each that was refused without a request last time.
 SKIPPED_GROWTH = 4
+SAMPLED = 100_000
 BEST_FIRST = "priority DESC, depth, url"
 
 
@@ -96,6 +97,14 @@ def within_time_box(rows: DataFrame, hosts: DataFrame, settings: Settings, box_s
 
 def best(rows: DataFrame, count: int) -> DataFrame:
     return rows.orderBy(F.desc("priority"), "depth", "url").limit(min(count, 2**31 - 1))
+
+
+def thresholds(rows: DataFrame, total: int, counts: list[int]) -> list[float]:
+    """For each count, a priority that about that many rows reach, judged from a sample."""
+    fraction = min(1.0, SAMPLED / total)
+    sample = sorted(rows.select("priority").sample(fraction, seed=1).toArrow()["priority"].to_pylist(), reverse=True)
+    places = [max(int(count * fraction), 10) for count in counts]
+    return sorted({sample[place] for place in places if place < len(sample) // 2}, reverse=True)
 
 
 def _best_per(rows: DataFrame, key: str, count: str, at_most: int) -> DataFrame:

@@ -79,6 +79,7 @@ class FetchSettings:
     max_crawl_delay_s: float = setting(300.0, "A site that asks for a longer Crawl-delay is not crawled")
     max_wait_s: float = setting(60.0, "A host that asks us to stay away for longer is left for a later round or run")
     queue_by: Literal["host", "domain", "ip"] = setting("host", "Who shares one queue and pause")
+    client: Literal["requests", "curl"] = setting("requests", "curl adds HTTP/2 and needs no thread per request")
     concurrency: int = setting(256, "Requests in flight per task", least=1, most=20_000)
     round_s: float = setting(300.0, "Time box of one round's fetching", least=0.1)
     slice_s: float = setting(60.0, "Fetched pages are committed this often", least=0.1)

@@ -64,7 +64,10 @@ class Context:
             )
             < SMALL_BYTES
         )
-        session.suit_to_work(tables.spark, small=small)
+        # A Parquet batch is counted in rows, and a row of content can be 10 MiB.
+        with_bodies = schemas.CONTENT in read_whole or not tables.is_local
+        rows_per_batch = 16 if with_bodies else 256 if schemas.PARSE_DATA in read_whole else 4096
+        session.suit_to_work(tables.spark, small=small, rows_per_batch=rows_per_batch)
 
     def update_crawldb(self, changes: DataFrame) -> None:
         self.store.tables.merge(schemas.CRAWLDB, changes, "url")

@@ -46,7 +46,7 @@ def edges(export: Export) -> None:
 
 def log(export: Export) -> None:
     tables = export.context.store.tables
-    export.context.suit_to(CRAWL_FETCH)
+    export.context.suit_to(CONTENT)
     attempts = tables.scan(CRAWL_FETCH).selectExpr(
         "*", "count_if(again) OVER (PARTITION BY segment, url) AS failed_tries"
     )

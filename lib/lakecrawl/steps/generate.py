@@ -1,6 +1,8 @@
 """Write the next segment's fetch lists."""
 
+from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame
@@ -12,8 +14,11 @@ from lakecrawl.steps import rules
 from lakecrawl.steps.context import Context
 from lakecrawl.store import session
 from lakecrawl.store.ledger import Segment, State
-from lakecrawl.store.schemas import CRAWL_GENERATE
+from lakecrawl.store.schemas import CRAWL_GENERATE, CRAWLDB
 from lakecrawl.store.tables import Step
+
+WORTH_A_THRESHOLD = 1_000_000
+THRESHOLD_MARGINS = (3, 30)
 
 
 def generate(
@@ -45,7 +50,8 @@ def generate(
     if settings.scope.max_depth is not None:
         rows = phase.shallowest(rows)
     top_n = top_n or settings.generate.top_n
-    rows = phase.best(phase.within_time_box(rows, hosts, settings, box_s), min(top_n, pages or top_n))
+    capped = partial(phase.within_time_box, hosts=hosts, settings=settings, box_s=box_s)
+    rows = _best(context, rows, capped, min(top_n, pages or top_n))
     lists = lists or settings.generate.num_fetchers or session.task_slots(store.tables.spark)
     name = store.ledger.new_name(due.now)
     step = Step("generate", name, 0, {"clock": due.clock.isoformat(), "key": key, "lists": lists, "top_n": top_n})
@@ -54,6 +60,18 @@ def generate(
     if key and not made:
         store.note(empty_key=key)  # so that the round's other phases find nothing to do, and succeed
     return _result(made)
+
+
+def _best(context: Context, rows: DataFrame, capped: Callable[[DataFrame], DataFrame], count: int) -> DataFrame:
+    """Caps keep each host's best URLs, so a full list from those above any threshold is the true best."""
+    total = context.store.tables.count(CRAWLDB)
+    if total > max(WORTH_A_THRESHOLD, 2 * THRESHOLD_MARGINS[0] * count):
+        unfetched = _ranked(context, context.crawldb().where("status = 'unfetched'"))
+        for threshold in phase.thresholds(unfetched, total, [margin * count for margin in THRESHOLD_MARGINS]):
+            chosen = phase.best(capped(rows.where(rows["priority"] >= threshold)), count).localCheckpoint()
+            if chosen.count() == count:
+                return chosen
+    return phase.best(capped(rows), count)
 
 
 def _segments_in_flight(context: Context, due: phase.Due) -> list[Segment]:

@@ -14,6 +14,7 @@ def parse(context: Context, name: str | None = None) -> Result:
     segment = context.pick(name, "parse", (State.FETCHED,), (State.GENERATED, State.FETCHING))
     if segment is None:
         return Result(phase="parse", segment=None, parsed=0)
+    context.suit_to(CONTENT)
     payloads = phase.payloads(context.scan(CONTENT, segment), context.scan(CRAWL_GENERATE, segment))
     work = partial(phase.parse_payloads, context.link_policy(), context.scorer)
     warn_of_plugins(context, context.store.run(Step("parse", segment.segment, 0, {}), payloads, work).reports)

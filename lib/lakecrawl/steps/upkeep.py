@@ -29,6 +29,7 @@ def rollback(context: Context, name: str) -> Result:
         why = "clean or purge has removed its history" if target.state == State.UPDATED else f"it is {target.state}"
         possible = [segment.segment for segment in ledger.segments if segment.versions][-5:]
         raise CrawlError(f"cannot roll back to {name}: {why}", fix=(possible and f"try {', '.join(possible)}") or None)
+    context.suit_to(CONTENT)
     # Whoever writes next finishes this, should it be cut short.
     store.note(rolling_back=target.segment, run=None, rules=None, linkdb_matches_state=False)
     for table in schemas.WHOLE_TABLES:
@@ -86,6 +87,7 @@ def clean(context: Context, *, dry_run: bool, confirm: Callable[[], bool]) -> Re
 
 def purge(context: Context, host: str, *, dry_run: bool, confirm: Callable[[], bool]) -> Result:
     tables = context.store.tables
+    context.suit_to(CONTENT)
     conditions = {table: test for table in schemas.TABLES.values() if (test := phase.on_host(table, host))}
     counts = {table: tables.scan(table).where(test).count() for table, test in conditions.items()}
     lost = [segment.segment for segment in context.store.ledger.segments if segment.versions][:-1]

@@ -25,6 +25,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LAKECRAWL_CACHE") or platformdirs.user_cache_dir("lakecrawl"))
 
 
+def spark_home() -> Path:
+    from pyspark.find_spark_home import _find_spark_home
+
+    return Path(_find_spark_home())
+
+
 def delta_coordinate() -> str:
     import pyspark
 
@@ -41,9 +47,7 @@ def delta_jars(say: Callable[[str], None]) -> list[Path]:
 
 
 def s3_jars(say: Callable[[str], None]) -> list[Path]:
-    from pyspark.find_spark_home import _find_spark_home
-
-    hadoop = next(Path(_find_spark_home(), "jars").glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
+    hadoop = next((spark_home() / "jars").glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
     coordinate = f"org.apache.hadoop:hadoop-aws:{hadoop}"
     return _cached(coordinate, S3_GROUPS, lambda: say("Downloading the S3 connector (first run only)"))
 
@@ -65,10 +69,8 @@ def _cached(coordinate: str, groups: tuple[str, ...], announce: Callable[[], Non
 
 
 def resolve(coordinates: str, scratch: Path, excluded: str) -> list[Path]:
-    from pyspark.find_spark_home import _find_spark_home
-
     (scratch / "nothing.py").touch()
-    command = [str(Path(_find_spark_home(), "bin", "spark-submit")), "--master", "local[1]"]
+    command = [str(spark_home() / "bin/spark-submit"), "--master", "local[1]"]
     command += ["--packages", coordinates, "--exclude-packages", excluded, "--conf", f"spark.jars.ivy={scratch}"]
     environment = os.environ | {"PYSPARK_DRIVER_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     done = subprocess.run([*command, scratch / "nothing.py"], env=environment, capture_output=True, text=True)

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ import psutil
 
 from lakecrawl.errors import CrawlError
 from lakecrawl.store import jars
+from lakecrawl.store.fast_start import Archive
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -31,8 +33,6 @@ TUNING = {
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    # A batch is counted in rows, and a row of content can be 10 MiB.
-    "spark.sql.parquet.columnarReaderBatchSize": "16",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(8 * 2**20),
     "spark.sql.files.maxPartitionBytes": str(48 * 2**20),
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
@@ -51,6 +51,7 @@ BY_SIZE = {
 
 # The sessions that we started, each with the options that the user chose.
 _ours: "WeakKeyDictionary[SparkSession, set[str]]" = WeakKeyDictionary()
+_archives: list[Archive] = []
 
 
 def under_spark_submit() -> bool:
@@ -75,8 +76,8 @@ def get_session(
         given = dict(SparkConf().getAll())
         options = _join_running_jvm(SparkContext._jvm, given, say, s3)
     else:
-        check_java()
-        given, options = {}, _new_jvm_options(jars.delta_jars(say) + (jars.s3_jars(say) if s3 else []), large)
+        java = find_java()
+        given, options = {}, _new_jvm_options(java, jars.delta_jars(say) + (jars.s3_jars(say) if s3 else []), large)
     if s3 and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
         options |= {"spark.hadoop.fs.s3a.endpoint": endpoint, "spark.hadoop.fs.s3a.path.style.access": "true"}
     if given.get("spark.master", "local").startswith("local"):
@@ -88,14 +89,30 @@ def get_session(
     logging.getLogger("SQLQueryContextLogger").disabled = True  # it prints each exception before raising it
     session = SparkSession.builder.config(map=dict(options)).getOrCreate()
     _ours[session] = set(given) | set(conf or ())
+    if runs_here(session):
+        threading.Thread(target=_warm_workers, args=(session,), daemon=True).start()
     return session
 
 
-def suit_to_work(spark: "SparkSession", *, small: bool) -> None:
+def suit_to_work(spark: "SparkSession", *, small: bool, rows_per_batch: int = 16) -> None:
     """Compiling and replanning a query cost more than they save on few rows. Another's session is left alone."""
-    for key, (for_small, for_large) in BY_SIZE.items() if spark in _ours else ():
-        if key not in _ours[spark]:
-            spark.conf.set(key, for_small if small else for_large)
+    options = {key: for_small if small else for_large for key, (for_small, for_large) in BY_SIZE.items()}
+    options["spark.sql.parquet.columnarReaderBatchSize"] = str(rows_per_batch)
+    for key in options.keys() - _ours[spark] if spark in _ours else ():
+        spark.conf.set(key, options[key])
+
+
+def remember_classes(spark: "SparkSession") -> None:
+    """A crawl has run, so this JVM has loaded the classes that the next should start with."""
+    if _archives and spark in _ours:
+        jvm: Any = spark.sparkContext._jvm
+        _archives[0].worth_making(jvm.java.lang.System.getProperty("java.class.path"))
+
+
+def _warm_workers(spark: "SparkSession") -> None:
+    """Python workers take seconds to start, which the driver spends planning its first queries."""
+    with suppress(Exception):
+        spark.range(cores()).mapInArrow(lambda batches: batches, "id BIGINT").collect()
 
 
 def _launch_jvm(conf: Any) -> None:
@@ -115,7 +132,7 @@ def _launch_jvm(conf: Any) -> None:
             raise CrawlError(f"Spark did not start:\n{log.read()[-1000:].decode(errors='replace')}") from None
 
 
-def check_java() -> None:
+def find_java() -> str:
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     if java is None:
@@ -128,6 +145,7 @@ def check_java() -> None:
     if not version or int(version[1]) < MIN_JAVA:
         found = f"is Java {version[1]}" if version else "does not run"
         raise CrawlError(f"Java {MIN_JAVA} or newer is needed, and {java} {found}: install a JDK such as OpenJDK 17")
+    return java
 
 
 def cores() -> int:
@@ -180,17 +198,22 @@ def _one_machine_options() -> dict[str, str]:
     }
 
 
-def _new_jvm_options(class_path: list[Path], large: bool) -> dict[str, str]:
+def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     heap_mb = min(max(psutil.virtual_memory().total // 2**20 // 4, 1024), 16_384)
     # The optimising compiler pays only in long jobs, and takes a core from a short one.
     flags = ["-XX:+UseParallelGC", "-Xms768m", "-Xmn512m", *([] if large else ["-XX:TieredStopAtLevel=1"])]
+    flags += ["-XX:ReservedCodeCacheSize=256m"]  # without that compiler the default is 48 MB, which Spark fills
     flags += [f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
+    _archives.append(Archive(jars.cache_folder(), java, [jars.spark_home() / "jars", *class_path]))
+    flags += _archives[-1].jvm_flags()
     flags += shlex.split(os.environ.get("LAKECRAWL_JAVA_OPTIONS", ""))
     return {
         "spark.master": f"local[{cores()}]",
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),
+        # On macOS a process that has loaded this much cannot safely fork.
+        **({"spark.python.daemon.module": "lakecrawl.daemon"} if sys.platform == "linux" else {}),
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
         "spark.driver.extraJavaOptions": shlex.join(flags),
     }
