@@ -103,9 +103,8 @@ def main() -> None:
     update = crawl.updatedb()
     if (generate.generated, sum(update.statuses.values())) != (50_000, args.rows + 250_000):
         raise SystemExit(f"wrong counts: {generate} {update}")
-    print(
-        f"generate {generate.seconds:.1f} s + updatedb {update.seconds:.1f} s = {generate.seconds + update.seconds:.1f} s"
-    )
+    total = generate.seconds + update.seconds
+    print(f"generate {generate.seconds:.1f} s + updatedb {update.seconds:.1f} s = {total:.1f} s")
     print(f"stats {measure.lakecrawl('stats', '--store', folder).wall_s:.1f} s")
 
 

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from lakecrawl import Crawl, CrawlError
 from lakecrawl.fetcher.frontier import url_hash
@@ -202,6 +204,12 @@ def test_other_seeds_never_merge_by_accident(new_crawl):
     with pytest.raises(CrawlError, match=r"(?s)another crawl.*--store.*inject"):
         new_crawl({"scope.mode": "any"}).run("http://127.0.0.1:1/")
     assert new_crawl().settings.scope.mode == "prefix"
+
+
+def test_somebody_elses_table_is_never_taken_over(new_crawl, tmp_path):
+    write_deltalake(tmp_path / "crawl/pages", pa.table({"mine": [1]}))
+    with pytest.raises(CrawlError, match="another table named pages"):
+        new_crawl().inject("http://a.example/")
 
 
 def test_a_session_that_we_did_not_start_is_left_as_found(spark, tmp_path):

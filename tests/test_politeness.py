@@ -54,6 +54,12 @@ def test_a_dropped_connection_is_not_asked_again_out_of_turn(fetch, serve):
     assert pauses(site)[1] >= 1
 
 
+def test_a_long_retry_after_puts_off_every_site_of_the_queue(fetch, serve):
+    busy = serve({"*": Reply(status=429, headers={"Retry-After": 3600})})
+    twin = serve({"*": page()}, address=busy.host)
+    assert (fetch(busy.url(), twin.url())[twin.url()].reason, twin.hits) == ("retry_after", [])
+
+
 def test_a_slow_host_gets_longer_pauses(fetch, serve):
     site = serve({"/": Reply("<a href=/a>", wait_s=1.2), "/a": page()})
     fetch(site.url())

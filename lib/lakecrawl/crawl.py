@@ -205,6 +205,9 @@ class Crawl(CrawlView):
                     if remember:
                         self.store.note(settings=layers.dumps(layer))
                     yield context
+        except KeyboardInterrupt:
+            session.cancel_jobs(self._spark)
+            raise
         finally:
             self._watcher.idle()
 

@@ -12,4 +12,5 @@ if __name__ == "__main__":
     import lakecrawl.store.local  # noqa: F401
 
     gc.freeze()
+    gc.set_threshold(20_000)
     manager()

@@ -23,7 +23,7 @@ def test_a_git_url_with_the_extra_runs_the_demo(tmp_path):
 
 def test_without_the_extra_it_runs_on_a_platforms_own_spark_4_0(tmp_path):
     output = shell(
-        """uv venv --quiet "$T/env" && export VIRTUAL_ENV="$T/env"
+        """uv venv --quiet "$T/env" && export VIRTUAL_ENV="$T/env" UV_NO_CONFIG=1
         uv pip install --quiet . --constraint deploy/databricks-17.3.txt
         "$T/env/bin/lakecrawl" demo 2>&1 || true
         uv pip install --quiet -r deploy/databricks-17.3.txt pytest hypothesis trustme networkx

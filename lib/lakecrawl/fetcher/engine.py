@@ -172,7 +172,7 @@ class Engine:
     def _skip(self, visit: Visit, item: Item) -> bool:
         """Record the queue's first item and drop it, if no request is to be made for it."""
         datum = item.datum
-        refusal = visit.refusal(item.request_url or datum.url)
+        refusal = visit.refusal(item.request_url or datum.url, self.now())
         if not refusal and datum.signature is None and not datum.is_seed:
             trap = visit.host.variants.trap_in(datum.url, self._settings.traps)
             refusal = (Outcome.BLOCKED, trap, None) if trap else None
@@ -183,11 +183,14 @@ class Engine:
         return bool(refusal)
 
     def _offer(self, visit: Visit) -> None:
-        """Refusals need not wait for the pause, which may be hours."""
-        while (item := visit.queue.peek()) and self._skip(self._visit(item.datum.url), item):
-            pass
+        self._skip_refused(visit.queue)
         visit.queue.connections = visit.connections
         self._frontier.turns.offer(visit.queue)
+
+    def _skip_refused(self, host_queue: HostQueue) -> None:
+        """Refusals need not wait for the pause, which may be hours."""
+        while (item := host_queue.peek()) and self._skip(self._visit(item.datum.url), item):
+            pass
 
     def _send(self, visit: Visit, item: Item | None, request: Request, now: float) -> None:
         visit.queue.in_flight += 1
@@ -300,6 +303,9 @@ class Engine:
                 self.left += bool(item)
 
     def _hand_over(self) -> None:
+        for host_queue in self._frontier.queues.values():
+            if host_queue.opens_at > self._ends_at:
+                self._skip_refused(host_queue)
         for host_queue, item in self._frontier.leftovers():
             if item.revisit:
                 attempts = item.datum.attempts + 1

@@ -33,6 +33,8 @@ class Visit:
         self._own = identity.host_settings(origin)
         self._state = state = host.origins.setdefault(origin, Origin(origin))
         self._robots_url, self._robots_hops = origin + "/robots.txt", 0
+        delays = [settings.fetch.delay_s, *(host.delay_s or 0 for host in settings.hosts.values())]
+        self._longest_s = 2 * max(delays) + MAX_SLOW_PAUSE_S
         self._private: str | None = None
         self._closed = bool(
             state.deferred_until
@@ -58,8 +60,11 @@ class Visit:
     def connections(self) -> int:
         return self._own.connections if self.rules and not self._crawl_delay_s and not self.queue.troubles else 1
 
-    def refusal(self, url: str) -> Refusal | None:
+    def refusal(self, url: str, now: float) -> Refusal | None:
         """Why no request is to be made for the URL."""
+        fetch, wait_s = self._settings.fetch, self.queue.opens_at - now
+        if wait_s > fetch.max_wait_s and not self._closed and wait_s > max(fetch.max_crawl_delay_s, self._longest_s):
+            self._stay_away(now, wait_s)  # only a Retry-After, from another site of this queue, pauses it that long
         if self._private:
             return Outcome.BLOCKED, "private_address", self._private
         if self._closed:
@@ -135,11 +140,14 @@ class Visit:
         pause_s = max(slow_s, queue.backoff_s(self.delay_s) if trouble else self.delay_s)
         asked_s = retry_after_s(response.headers, now) if (response.status or 0) >= 300 else None
         if asked_s and asked_s > max(fetch.max_wait_s, pause_s):
-            self._state.reason, self._state.detail = "retry_after", f"asked to wait {asked_s:.0f} s"
-            self._state.defer(now, asked_s=asked_s)
-            self._closed = True
+            self._stay_away(now, asked_s)
         queue.pause(now, max(pause_s, asked_s or 0))
         self.host.next_request_at, self.host.delay_s = queue.opens_at, max(self._crawl_delay_s, slow_s)
+
+    def _stay_away(self, now: float, seconds: float) -> None:
+        self._state.reason, self._state.detail = "retry_after", f"asked to wait {seconds:.0f} s"
+        self._state.defer(now, asked_s=seconds)
+        self._closed = True
 
     def _fail(self, reason: str, detail: str | None, now: float, *, limit: int) -> None:
         state = self._state

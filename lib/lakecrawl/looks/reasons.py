@@ -26,7 +26,7 @@ REASONS: dict[str, tuple[str, str | None]] = {
     "trap_session_id": ("it seems to differ from other URLs only by a session id", "raise traps.max_same_text"),
     "trap_query_variants": ("it is one of endless variants of a query", "raise the limits in [traps]"),
     "trap_sitemap_nesting": ("sitemap indexes nest too deep", "inject it as a seed"),
-    "robots_denied": ("robots.txt forbids it", "only the site's owner can change that"),
+    "robots_denied": ("robots.txt forbids it", "ask the site's owner"),
     "crawl_delay_too_long": ("robots.txt asks for a very long Crawl-delay", "raise fetch.max_crawl_delay_s"),
     "private_address": ("its host has a private address", "list the host in fetch.private_hosts"),
     "retry_after": ("the site asked us to stay away for a while", "crawl again later, or raise fetch.max_wait_s"),

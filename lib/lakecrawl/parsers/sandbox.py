@@ -1,5 +1,6 @@
 """Run a parser in a process of its own, so that a page that hangs or crashes it costs only that page."""
 
+import gc
 import os
 import pickle
 import queue
@@ -169,6 +170,7 @@ def serve() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    gc.set_threshold(50_000)  # pages make many small objects and no cycles, beside large caches
     answer: Any = True
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:

@@ -38,7 +38,7 @@ class LocalTables(Tables):
     def __init__(self, folder: Path, session: Callable[[], "SparkSession"]) -> None:
         super().__init__(f"file:{folder.as_posix()}", session)
         self.folder = folder
-        self.scratch = folder / "_work"
+        self.scratch = folder / "_lakecrawl_work"
         self._manifest = self.scratch / "staged.json"
 
     def delta(self, table: Table, version: int | None = None) -> "DeltaTable":
@@ -48,6 +48,9 @@ class LocalTables(Tables):
 
     def exists(self, table: Table) -> bool:
         return any((self.folder / table.name / "_delta_log").glob("*.json"))
+
+    def column_names(self, table: Table) -> list[str]:
+        return [entry.name for entry in self.delta(table).schema().fields]
 
     def create(self, table: Table) -> None:
         from deltalake import DeltaTable

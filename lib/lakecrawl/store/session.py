@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -86,8 +87,13 @@ def get_session(
     options["spark.sql.extensions"] = ",".join({*given.get("spark.sql.extensions", EXTENSION).split(","), EXTENSION})
     if not under_spark_submit():
         _launch_jvm(SparkConf(loadDefaults=False).setAll(list(options.items())))
+    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)  # it logs each Ctrl-C as an error
     logging.getLogger("SQLQueryContextLogger").disabled = True  # it prints each exception before raising it
+    on_interrupt = signal.getsignal(signal.SIGINT)
     session = SparkSession.builder.config(map=dict(options)).getOrCreate()
+    if threading.current_thread() is threading.main_thread():
+        # PySpark's own handler calls the JVM over the connection that it interrupts, and fails.
+        signal.signal(signal.SIGINT, on_interrupt)
     _ours[session] = set(given) | set(conf or ())
     if runs_here(session):
         threading.Thread(target=_warm_workers, args=(session,), daemon=True).start()
@@ -100,6 +106,12 @@ def suit_to_work(spark: "SparkSession", *, small: bool, rows_per_batch: int = 16
     options["spark.sql.parquet.columnarReaderBatchSize"] = str(rows_per_batch)
     for key in options.keys() - _ours[spark] if spark in _ours else ():
         spark.conf.set(key, options[key])
+
+
+def cancel_jobs(spark: "SparkSession | None") -> None:
+    if spark and spark in _ours:
+        with suppress(Exception):
+            spark.sparkContext.cancelAllJobs()
 
 
 def remember_classes(spark: "SparkSession") -> None:

@@ -94,14 +94,22 @@ class Store:
             self._writing = True
             try:
                 if "format_version" not in self.info:
-                    for table in TABLES.values():
-                        self.tables.create(table)
-                    self.note(format_version=FORMAT_VERSION, id=uuid.uuid4().hex)
+                    self._create_tables()
                 self._finish(self.tables.staged())
                 yield
             finally:
                 self._writing = False
                 self.refresh()
+
+    def _create_tables(self) -> None:
+        for table in TABLES.values():
+            if self.tables.exists(table) and self.tables.column_names(table) != table.names:
+                raise CrawlError(
+                    f"{self.location} already has another table named {table.name}", fix="use a new --store"
+                )
+        for table in TABLES.values():
+            self.tables.create(table)
+        self.note(format_version=FORMAT_VERSION, id=uuid.uuid4().hex)
 
     def run(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
         """Run one Spark action whose tasks write to segment tables."""

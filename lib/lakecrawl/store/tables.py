@@ -80,6 +80,9 @@ class Tables:
                 return False
             raise
 
+    def column_names(self, table: Table) -> list[str]:
+        return self.read(table).columns
+
     def create(self, table: Table) -> None:
         if self._schema:
             self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema_name()}")
