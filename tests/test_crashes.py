@@ -103,7 +103,7 @@ def test_a_failed_task_and_a_full_disk_leave_the_store_whole(serve, new_crawl, m
     crawl = new_crawl(unset=["scoring.scorer"])
     assert rows(crawl, "content") == []
     with monkeypatch.context() as patch, pytest.raises(StepFailed, match="the disk is full"):
-        patch.setattr(local, "_flush", lambda path: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
+        patch.setattr(local, "flush", lambda path: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
         crawl.run()
     crawl.run()
     assert answer_of(crawl, site) == KNOWN_ANSWER

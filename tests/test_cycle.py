@@ -64,6 +64,15 @@ def test_a_site_with_a_known_answer(serve, new_crawl, settings):
         assert all(isinstance(rows(crawl, name), list) for name in TABLES)
 
 
+def test_the_ways_of_a_large_crawldb_give_the_same_answer(serve, new_crawl, monkeypatch):
+    monkeypatch.setattr("lakecrawl.store.local.REPLACE_WHOLE_BYTES", 0)
+    monkeypatch.setattr("lakecrawl.steps.update.WORTH_NARROWING", 0)
+    site, crawl = serve(known_site()), new_crawl({"generate.top_n": 5})
+    assert crawl.run(site.url()).rounds == 2
+    assert answer_of(crawl, site) == KNOWN_ANSWER
+    assert crawl.table("crawldb").where("fetched_at <= now()").count() == len(rows(crawl, "crawldb")) == 8
+
+
 def test_phases_one_by_one_remember_their_settings(serve, new_crawl, spark):
     site = serve(known_site())
     new_crawl({"scope.exclude": ["/b$"]}).inject([site.url()])

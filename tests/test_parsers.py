@@ -1,11 +1,11 @@
 import gzip
 import re
 from datetime import UTC, datetime
-from hashlib import md5
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xxhash import xxh3_128
 
 from lakecrawl.parsers.bodies import web_codec
 from lakecrawl.parsers.signatures import signature, text_profile
@@ -175,8 +175,8 @@ def test_any_tag_soup_gives_a_storable_page(pieces, parser):
 
 
 def test_signatures():
-    assert signature("body", "u", b"b", "t") == md5(b"b").hexdigest()
-    assert signature("text", "u", b"b", "t") == md5(b"t").hexdigest()
-    assert signature("profile", "u", b"b", "a b") == md5(b"b").hexdigest()
-    assert signature("text", "u", b"", "") == md5(b"u").hexdigest()
+    assert signature("body", "u", b"b", "t") == xxh3_128(b"b").hexdigest()
+    assert signature("text", "u", b"b", "t") == xxh3_128(b"t").hexdigest()
+    assert signature("profile", "u", b"b", "a b") == xxh3_128(b"b").hexdigest()
+    assert signature("text", "u", b"", "") == xxh3_128(b"u").hexdigest()
     assert text_profile("Lake lake LAKE ice ice of once") == "ice 2\nlake 2"

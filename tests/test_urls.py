@@ -106,9 +106,11 @@ def test_the_shortcut_for_plain_links_agrees_with_the_full_rules(reference):
 @given(st.lists(references, max_size=5))
 def test_cached_verdicts_equal_fresh_ones(some):
     policy = policy_for([BASE])
-    for base in (BASE, "https://b.example/x/"):
+    for base in (BASE, "http://site.example/c/d/", "https://b.example/x/"):
+        origin = base[: base.index("/", 8)]
         for reference in some:
-            assert policy.judge(reference, base, base[: base.index("/", 8)])[0] == normalise(reference, base)
+            url, _ = policy.verdicts_on(origin).get(reference) or policy.judge(reference, base, origin)
+            assert url == normalise(reference, base)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def _next_step(crawl: "lakecrawl.Crawl", result: Result) -> str:
     where = store_option(crawl.store.location)
     if result.phase == "crawl":
         return (
-            f"Next: lakecrawl stats{where}, or lakecrawl export jsonl pages.jsonl{where}"
+            f"Next: lakecrawl export jsonl pages.jsonl{where}"
             if result.stopped == "done"
             else f"To go on: lakecrawl crawl{where}"
         )

@@ -89,7 +89,9 @@ def squeeze(text: str) -> str:
 
 
 def tidy_lines(text: str) -> str:
-    return "\n".join([" ".join(words) for line in text.split("\n") if line and (words := line.split())])
+    # Every kind of white space but the plain one is unprintable, and most lines have none.
+    lines = filter(None, map(str.strip, text.split("\n")))
+    return "\n".join([line if line.isprintable() and "  " not in line else squeeze(line) for line in lines])
 
 
 def storable(text: str) -> str:
@@ -146,15 +148,19 @@ def _meta(root: Element) -> dict[str, str]:
 
 def _anchors(root: Element) -> list[RawLink]:
     links: list[RawLink] = []
+    first: dict[str, RawLink] = {}  # a link that comes again keeps its first anchor text
+    with_rel = {element: _nofollow(element.attr("rel") or "") for element in root.select("a[rel]")}
     for element in root.iter_elements("a"):
         href = element.attr("href")
         if href is None:
             continue
-        anchor = " ".join(element.text.split())
-        if not anchor:
-            anchor = squeeze(" ".join([image.attr("alt") or "" for image in element.iter_elements("img")]))
-        rel = element.attr("rel")
-        links.append((href, anchor[:MAX_ANCHOR], "L", rel and _nofollow(rel)))
+        link, rule = first.get(href), with_rel.get(element) if with_rel else None
+        if link is None or not link[1] or link[3] != rule:
+            anchor = " ".join(element.text.split())
+            if not anchor:
+                anchor = squeeze(" ".join([image.attr("alt") or "" for image in element.iter_elements("img")]))
+            link = first[href] = (href, anchor[:MAX_ANCHOR], "L", rule)
+        links.append(link)
     return links
 
 

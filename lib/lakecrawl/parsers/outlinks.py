@@ -1,6 +1,7 @@
 """Turn a page's raw links into distinct outlinks, each followed or skipped for a reason."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -48,11 +49,12 @@ def collect(
     urls, anchors, hops, skipped, counts = out.urls, out.anchors, out.hops, out.skipped, out.counts
     place: dict[str, int] = {}
     embeds, too_deep = policy.settings.scope.embeds, policy.is_too_deep(source.depth + 1)
-    for reference, anchor, hop, rule in links:
+    known = policy.verdicts_on(origin)
+    for (reference, anchor, hop, rule), count in Counter(links).items():
         if "?" in reference or ";" in reference:
-            out.session_ids += has_session_id(reference)
+            out.session_ids += count * has_session_id(reference)
             reference = _encode_query(reference, encoding)
-        url, reason = judge(reference, base, origin)
+        url, reason = known.get(reference) or judge(reference, base, origin)
         if url is None:
             if has_other_scheme(reference):
                 continue
@@ -70,12 +72,12 @@ def collect(
             anchors.append(anchor)
             hops.append(hop)
             skipped.append(reason if reason == "invalid_url" else rule or reason)
-            counts.append(1)
+            counts.append(count)
         elif not rule and skipped[index] in ("nofollow", "embed", "form", "post_form"):
             # One plain link is enough, whatever else points the same way.
-            anchors[index], hops[index], skipped[index], counts[index] = anchor, hop, reason, 1
+            anchors[index], hops[index], skipped[index], counts[index] = anchor, hop, reason, count
         elif hop == hops[index] and (not rule or rule == skipped[index]):
-            counts[index] += 1
+            counts[index] += count
             anchors[index] = anchors[index] or anchor
     cap = policy.settings.parse.max_outlinks
     if too_deep or policy.ignores_by_site or len(urls) > cap:

@@ -1,8 +1,12 @@
-"""Signatures tell whether a page has changed, or copies another. They equal Nutch's."""
+"""Signatures tell whether a page has changed, or copies another.
+
+The kinds are Nutch's. The hash is XXH3-128, because MD5 would take a tenth of the time that a page costs.
+"""
 
 import re
 from collections import Counter
-from hashlib import md5
+
+from xxhash import xxh3_128_hexdigest
 
 QUANT_RATE = 0.01
 
@@ -12,7 +16,7 @@ _WORD = re.compile(r"[^\W_]{3,}")
 def signature(kind: str, url: str, body: bytes, text: str) -> str:
     """An empty text or profile falls back to the body, and an empty body to the URL, so they match nothing else."""
     summary = "" if kind == "body" else text if kind == "text" else text_profile(text)
-    return md5(summary.encode() or body or url.encode(), usedforsecurity=False).hexdigest()
+    return xxh3_128_hexdigest(summary.encode() or body or url.encode())
 
 
 def text_profile(text: str) -> str:

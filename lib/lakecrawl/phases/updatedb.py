@@ -36,6 +36,12 @@ def updatedb(
     return rows_of(CRAWLDB, rows, values | {"score": "new_score", "updated_by": sql_text(segment)})
 
 
+def touched_rows(crawldb: DataFrame, fetches: DataFrame, parses: DataFrame) -> DataFrame:
+    """The segment's URLs are broadcast as hashes, so that a large crawldb is read and never shuffled."""
+    hashes = fetches.select("url").union(parses.select("url")).selectExpr("xxhash64(url) AS touched")
+    return crawldb.join(F.broadcast(hashes), F.expr("xxhash64(url) = touched"), "left_semi")
+
+
 def _news(fetches: DataFrame, parses: DataFrame) -> DataFrame:
     """One row for each URL: its last attempt, its parse, and its links reduced to the shortest path and a sum."""
     attempts = fetches.select("url", F.struct(*CRAWL_FETCH.task_schema.names[1:]).alias("attempt"))

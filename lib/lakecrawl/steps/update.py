@@ -7,7 +7,10 @@ from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
 from lakecrawl.steps.parse import parse
 from lakecrawl.store.ledger import Segment, State, utc_now
-from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, HOSTDB, STATUSES
+from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, CRAWLDB, HOSTDB, STATUSES
+
+WORTH_NARROWING = 1_000_000
+MAX_BROADCAST_URLS = 3_000_000
 
 
 def updatedb(context: Context, name: str | None = None, *, additions: bool = True) -> Result:
@@ -36,10 +39,13 @@ def settle(context: Context) -> None:
 def _apply(context: Context, segment: Segment, additions: bool) -> None:
     store = context.store
     store.ledger.mark(segment, State.UPDATING)
+    crawldb, fetches, parses = context.crawldb(), context.scan(CRAWL_FETCH, segment), context.scan(CRAWL_PARSE, segment)
+    if store.tables.count(CRAWLDB) > WORTH_NARROWING and parses.count() + segment.generated < MAX_BROADCAST_URLS:
+        crawldb = phase.touched_rows(crawldb, fetches, parses)
     changes = phase.updatedb(
-        context.crawldb(),
-        context.scan(CRAWL_FETCH, segment),
-        context.scan(CRAWL_PARSE, segment),
+        crawldb,
+        fetches,
+        parses,
         segment=segment.segment,
         now=utc_now(),
         recrawl=context.settings.recrawl,
@@ -58,7 +64,8 @@ def update_hostdb(context: Context) -> None:
 
 
 def statuses(context: Context) -> dict[str, int]:
-    counts = one(context.crawldb(), f"""array({", ".join(f"count_if(status = '{s}')" for s in STATUSES)})""")
+    """As of the hostdb's last update."""
+    counts = one(context.scan(HOSTDB), f"array({', '.join(f'sum({status})' for status in STATUSES)})")
     return {status: count for status, count in zip(STATUSES, counts, strict=True) if count}
 
 

@@ -10,7 +10,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,14 +22,15 @@ from lakecrawl.errors import CrawlError
 from lakecrawl.store import schemas
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.tables import PROPERTIES, Staged, Step, Tables, Work
+from lakecrawl.store.task_files import copy_without, flush, write_files
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
     from pyspark.sql import DataFrame, SparkSession
 
-FILE_BYTES = 256 * 2**20
+FILE_ROWS = 1_000_000
 FILES_WORTH_COMPACTING = 4
-REPLACE_WHOLE_BYTES = 64 * 2**20
+REPLACE_WHOLE_BYTES = 16 * 2**20
 
 
 class LocalTables(Tables):
@@ -87,7 +88,7 @@ class LocalTables(Tables):
     def write_rows(self, table: Table, rows: list[dict[str, Any]]) -> None:
         path = self.folder / table.name / f"part-{uuid.uuid4().hex}.parquet"
         pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
-        _flush(path)
+        flush(path)
         self._commit(table, [(path, len(rows))], "overwrite")
 
     def size_bytes(self, table: Table, segments: Sequence[str] | None = None) -> int:
@@ -96,18 +97,37 @@ class LocalTables(Tables):
     def overwrite(self, table: Table, rows: "DataFrame", where: str | None = None) -> None:
         if where or table.by_segment or table.has_change_feed:
             return super().overwrite(table, rows, where)
-        draft = self.scratch / uuid.uuid4().hex
+        self._replace_files(table, self._draft(table, rows), replaced=None)
+
+    def _draft(self, table: Table, rows: "DataFrame") -> list[Path]:
+        folder = self.scratch / uuid.uuid4().hex
         rows = rows.selectExpr(*(f"CAST(`{c.name}` AS {schemas.sql_type(c.type)})" for c in table.columns))
-        rows.write.option("compression", "snappy").parquet(f"file:{draft}")
-        if not (written := sorted(draft.glob("part-*.parquet"))):
+        rows.write.option("compression", "snappy").option("maxRecordsPerFile", FILE_ROWS).parquet(f"file:{folder}")
+        if not (written := sorted(folder.glob("part-*.parquet"))):
             raise self._unshared()
-        files = [_flush(path.replace(self.folder / table.name / path.name)) for path in written]
-        self._commit(table, [(path, pq.read_metadata(path).num_rows) for path in files], "overwrite")
-        shutil.rmtree(draft)
+        return written
+
+    def _replace_files(self, table: Table, drafts: list[Path], replaced: list[str] | None) -> None:
+        """In place of the `replaced` files, or of all."""
+        files = [flush(path.replace(self.folder / table.name / path.name)) for path in drafts]
+        counted = [(path, pq.read_metadata(path).num_rows) for path in files]
+        self._commit(table, counted, "overwrite" if replaced is None else "append", replaced=replaced or ())
+
+    def _merge_large(self, table: Table, changes: "DataFrame", key: str) -> None:
+        """Tasks copy each file without its changed rows, as Arrow. Spark's MERGE takes three times as long."""
+        drafts = self._draft(table, changes)
+        files = self.frame([pa.field("path", schemas.TEXT)], [{"path": path} for path in self.files(table)])
+        work = partial(copy_without, table.name, key, drafts, self.scratch)
+        copies = files.mapInArrow(work, "old STRING, new STRING").collect()
+        kept = [Path(row["new"]) for row in copies if row["new"]]
+        self._replace_files(table, drafts + kept, [row["old"] for row in copies])
 
     def merge(self, table: Table, changes: "DataFrame", *keys: str, delete_when: str | None = None) -> None:
-        if table.has_change_feed or self.size_bytes(table) > REPLACE_WHOLE_BYTES:
+        is_large = self.size_bytes(table) > REPLACE_WHOLE_BYTES
+        if table.has_change_feed or (is_large and (delete_when or len(keys) > 1)):
             return super().merge(table, changes, *keys, delete_when=delete_when)
+        if is_large:
+            return self._merge_large(table, changes, *keys)
         old = self.scan(table).selectExpr("*", "false AS changed", "false AS deleted")
         rows = old.union(changes.selectExpr(*table.names, "true", delete_when or "false"))
         rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY changed DESC) AS age")
@@ -136,13 +156,13 @@ class LocalTables(Tables):
         self.scratch.mkdir(exist_ok=True)
         mark = self.scratch / uuid.uuid4().hex
         mark.touch()
-        answers = rows.mapInArrow(partial(_write_files, work, mark, step.slice), "report STRING").collect()
+        answers = rows.mapInArrow(partial(write_files, work, mark, step.slice), "report STRING").collect()
         staged = Staged(step, [json.loads(row["report"]) for row in answers])
         if any("unshared" in report for report in staged.reports):
             raise self._unshared()
         draft = self.scratch / "staged.draft"
         draft.write_text(json.dumps({"step": vars(step), "reports": staged.reports}))
-        _flush(draft)
+        flush(draft)
         draft.replace(self._manifest)
         return staged
 
@@ -181,9 +201,14 @@ class LocalTables(Tables):
         )
 
     def _commit(
-        self, table: Table, files: list[tuple[Path, int]], mode: str, partition: dict[str, str] | None = None
+        self,
+        table: Table,
+        files: list[tuple[Path, int]],
+        mode: str,
+        partition: dict[str, str] | None = None,
+        replaced: Sequence[str] = (),
     ) -> None:
-        from deltalake.transaction import AddAction
+        from deltalake.transaction import AddAction, RemoveAction
 
         root, now_ms = self.folder / table.name, int(time.time() * 1000)
         actions: list[Any] = [
@@ -197,65 +222,9 @@ class LocalTables(Tables):
             )
             for path, rows in files
         ]
+        actions += [RemoveAction(Path(path).relative_to(root).as_posix(), True, now_ms) for path in replaced]
         # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
         (root / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
         delta = self.delta(table)
         delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
-        _flush(root / "_delta_log" / f"{delta.version() + 1:020}.json")
-
-
-class _ParquetFile:
-    def __init__(self, folder: Path, table: Table, slice_number: int) -> None:
-        self._table, self._slice = table, pa.scalar(slice_number, schemas.INT)
-        self._path = folder / f"part-{slice_number:05}-{uuid.uuid4().hex}.parquet"
-        self._schema = pa.schema(table.columns[1:])
-        self._rows = self.bytes = 0
-        small = [entry.name for entry in self._schema if entry.name not in ("body", "text")]
-        # zstd passes quickly over bodies that arrived compressed.
-        self._writer = pq.ParquetWriter(
-            self._path,
-            self._schema,
-            compression="zstd",
-            compression_level=1,
-            use_dictionary=False,
-            write_statistics=small,
-            write_batch_size=16 if len(small) < len(self._schema) else 1024,
-        )
-
-    def write(self, batch: pa.RecordBatch) -> None:
-        numbers = pa.repeat(self._slice, batch.num_rows)
-        self._writer.write_batch(pa.RecordBatch.from_arrays([numbers, *batch.columns], schema=self._schema))
-        self._rows += batch.num_rows
-        self.bytes += batch.nbytes
-
-    def close(self) -> dict[str, Any]:
-        self._writer.close()
-        _flush(self._path)
-        return {"table": self._table.name, "file": self._path.name, "rows": self._rows}
-
-
-def _write_files(
-    work: Work, mark: Path, slice_number: int, batches: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    files: dict[str, _ParquetFile] = {}
-    reports: list[dict[str, Any]] = []
-    for output in work(batches) if mark.exists() else [{"unshared": True}]:
-        if isinstance(output, dict):
-            reports.append(output)
-            continue
-        name, batch = output
-        if name not in files:
-            files[name] = _ParquetFile(mark.parent, schemas.TABLES[name], slice_number)
-        files[name].write(batch)
-        if files[name].bytes > FILE_BYTES:
-            reports.append(files.pop(name).close())
-    reports += [file.close() for file in files.values()]
-    for _ in batches:
-        pass  # Spark reuses a worker only if it has read all its input
-    yield pa.record_batch({"report": pa.array(map(json.dumps, reports), schemas.TEXT)})
-
-
-def _flush(path: Path) -> Path:
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-    return path
+        flush(root / "_delta_log" / f"{delta.version() + 1:020}.json")

@@ -92,7 +92,7 @@ CRAWLDB = Table(
         column("attempts", INT, "Failed requests in the visit now going on"),
         column("http_status", INT, "Of the last response"),
         column("redirect_to", TEXT, "Where it redirects"),
-        column("signature", TEXT, "MD5 of the last body, text or text profile; null if never fetched"),
+        column("signature", TEXT, "Hash of the last body, text or text profile; null if never fetched"),
         column("changed_at", TIME, "When the signature last changed"),
         column("content_segment", TEXT, "The segment that has its latest content and parse"),
         column("etag", TEXT, "Sent back in If-None-Match"),

@@ -47,7 +47,7 @@ class Focus:
     def url_refusal(self, url: str) -> str | None:
         if self._url_words and not any(word in fold(unquote(url)) for word in self._url_words):
             return "focus_url_keywords"
-        if self._extensions and extension_of(url) in FILE_EXTENSIONS - self._extensions:
+        if self._extensions and (found := extension_of(url)) in FILE_EXTENSIONS and found not in self._extensions:
             return "focus_extensions"
         return None
 

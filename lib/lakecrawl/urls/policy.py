@@ -14,11 +14,12 @@ from lakecrawl.urls.hosts import domain_of, host_of, same_owner, without_www
 from lakecrawl.urls.normalise import normalise
 from lakecrawl.urls.scope import Scope
 
-CACHED_LINKS = 100_000
+CACHED_LINKS = 250_000
 
 
 # Returns the reason to skip a URL, or None.
 UrlFilter = Callable[[str], str | None]
+Verdict = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -68,24 +69,28 @@ class LinkPolicy:
             self._normalisers.insert(0, nutch_files.RegexNormaliser.read(settings.nutch.regex_normalize))
         self._exempt = [re.compile(pattern) for pattern in settings.parse.ignore_exempt]
         self.ignores_by_site = settings.parse.ignore_internal or settings.parse.ignore_external
-        self._judged: dict[str, tuple[str | None, str | None]] = {}
+        self._judged: dict[str, dict[str, Verdict]] = {}
+        self._judged_count = 0
 
-    def judge(self, reference: str, base: str, origin: str) -> tuple[str | None, str | None]:
+    def verdicts_on(self, origin: str) -> dict[str, Verdict]:
+        """Menus repeat, and most links mean the same on every page of a site."""
+        if self._judged_count >= CACHED_LINKS:
+            self._judged, self._judged_count = {}, 0
+        return self._judged.setdefault(origin, {})
+
+    def judge(self, reference: str, base: str, origin: str) -> Verdict:
         """A link's URL, and why no page may lead there. `origin` is the base's."""
-        # Menus repeat, and most links mean the same on every page of a site.
-        if reference[:1] == "/":
-            key = origin + " " + reference
-        elif reference.startswith(("https://", "http://")):
-            key = reference
-        else:
-            key = base + " " + reference
-        verdict = self._judged.get(key)
-        if verdict is None:
-            if len(self._judged) >= CACHED_LINKS:
-                self._judged.clear()
-            url = self.rewrite(normalise(reference, base))
-            verdict = self._judged[key] = (url, self.refusal(url) if url else "invalid_url")
-        return verdict
+        url = self.rewrite(normalise(reference, base))
+        if url is None:
+            return None, "invalid_url"
+        anywhere = self.verdicts_on("")
+        if url not in anywhere:
+            anywhere[url] = (url, self.refusal(url))
+            self._judged_count += 1
+        if reference.startswith(("/", "https://", "http://")):
+            self._judged.setdefault(origin, {})[reference] = anywhere[url]
+            self._judged_count += 1
+        return anywhere[url]
 
     def refusal(self, url: str) -> str | None:
         return "out_of_scope" if url not in self.scope else self.filter_refusal(url)
