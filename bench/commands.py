@@ -18,6 +18,13 @@ def main() -> None:
     out = Path(web.folder, "exported")
     commands = {name: [name] for name in ("dedup", "pagerank", "pages")} | {"pages again": ["pages"]}
     commands |= {f"export {kind}": ["export", kind, str(out / kind)] for kind in EXPORTS}
+    page = web.url(web.hosts - 1, 1)
+    commands |= {name: [name, page] for name in ("why", "show")} | {
+        "stats": ["stats"],
+        "show --raw": ["show", page, "--raw"],
+    }
+    commands |= {"why unseen": ["why", page + "x"], "sql": ["sql", "SELECT status, count(*) FROM crawldb GROUP BY 1"]}
+    commands |= {"report": ["report", str(out / "report.html")]}
     for name, words in commands.items():
         if not args.names or any(word in name for word in args.names):
             cost = measure.lakecrawl(*words, "--store", Path(web.folder, "lakecrawl"))

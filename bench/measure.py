@@ -29,7 +29,7 @@ def run(*command: object, stop_after_s: float = math.inf) -> Cost:
             process.wait()
             return Cost(stop_after_s, peak / 1e9)
         with suppress(psutil.TimeoutExpired):
-            if code := process.wait(0.5):
+            if code := process.wait(0.25):
                 raise subprocess.CalledProcessError(code, process.args)
             return Cost(time.monotonic() - started, peak / 1e9)
 

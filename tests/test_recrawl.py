@@ -64,6 +64,7 @@ def test_dedup_picks_one_winner_whatever_the_order(spark):
         "http://a/the-page": ("3", "http://a/the-page"),
         "http://a/3": ("3", None),
         "http://a/to-copy": ("7", "http://a/missing"),
+        "http://a/story": ("8", "http://a/"),
         "http://a/x": ("4", "http://a/y"),
         "http://a/y": ("5", "http://a/x"),
     }

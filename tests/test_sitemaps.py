@@ -1,7 +1,7 @@
 import gzip
 
 from tests.helpers import json_lines, links_of, parse
-from tests.sites import Reply, page, pauses, robots
+from tests.sites import Reply, page, pauses, redirect, robots
 
 
 def urlset(*urls, lastmod=""):
@@ -47,3 +47,8 @@ def test_indexes_nest_only_so_deep(fetch, serve):
     site = serve({"*": lambda hit: Reply(f"<sitemapindex><sitemap><loc>{hit.path}x</loc></sitemap></sitemapindex>")})
     fetch(site.url("/s"))
     assert len(site.paths()) == 6
+
+
+def test_a_sitemap_that_redirects_to_a_page_does_not_swallow_it(fetch, serve):
+    site = serve({"/robots.txt": robots("Sitemap: /map"), "/map": redirect("/en/"), "/en/": page("/more"), "*": page()})
+    assert site.url("/more") in fetch(site.url()).pages()

@@ -71,7 +71,7 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     try:
         body, cut = bodies.decode_body(payload.body, headers.get("content-encoding"), max_bytes)
         media_type = bodies.sniff(body, declared)
-        listing = _listing(datum, body, media_type, charset)
+        listing = _listing(datum, body, media_type, charset, policy)
     except bodies.UndecodableBody as error:
         return failed_page(payload, f"undecodable_body: {error}")
     page = Page(datum.url, "", media_type, truncated=payload.truncated or cut)
@@ -178,7 +178,9 @@ def _add_special(page: Page, target: Datum, hop: str, reason: str | None) -> Non
         out.add(target.url, hop, reason)
 
 
-def _listing(datum: Datum, body: bytes, media_type: str, charset: str | None) -> list[sitemaps.Entry] | None:
+def _listing(
+    datum: Datum, body: bytes, media_type: str, charset: str | None, policy: LinkPolicy
+) -> list[sitemaps.Entry] | None:
     """The entries, if this is a sitemap or feed. Plain lists of URLs count only where one is expected."""
     expected = datum.is_sitemap or datum.is_seed
     if media_type == "application/gzip" and expected:
@@ -189,7 +191,8 @@ def _listing(datum: Datum, body: bytes, media_type: str, charset: str | None) ->
         if media_type == bodies.XML or datum.is_sitemap or sitemaps.is_url_list(text):
             return sitemaps.read_entries(text)
     # A missing sitemap often answers with the home page, which is no page of ours under this URL.
-    return [] if datum.is_sitemap else None
+    # One that redirects may end at a real page.
+    return [] if datum.is_sitemap and not (datum.redirects and policy.refusal(datum.url) is None) else None
 
 
 def _add_entries(page: Page, entries: list[sitemaps.Entry], datum: Datum, policy: LinkPolicy) -> None:

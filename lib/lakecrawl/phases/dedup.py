@@ -9,14 +9,15 @@ from lakecrawl.store.schemas import CRAWLDB
 _GROUPS = {"none": "''", "host": site_of("host"), "domain": "domain"}
 # Scores and fetch times drift between crawls, and would have winners swap places for no reason.
 _WINNER_FIRST = "noindex, NOT is_canonical, NOT startswith(url, 'https'), length(url), url"
+# A broken template makes every page name the home page, which would shrink the site to that one page.
+_CANONICAL = """IF(canonical RLIKE '^https?://[^/]*/$' AND url NOT RLIKE '(?i)^https?://[^/]*/(index|default|home|[?]|$)',
+                   NULL, nullif(canonical, url))"""
 
 
 def dedup(crawldb: DataFrame, group: str = "none") -> DataFrame:
     """The rows whose verdict has changed. No winner is itself a duplicate."""
     live = crawldb.where(f"status IN {HELD_LIST} AND NOT is_sitemap AND (filtered IS NULL OR via IS NULL)")
-    live = live.selectExpr(
-        "url", "signature", "noindex", f"{_GROUPS[group]} AS kin", "nullif(canonical, url) AS canonical"
-    )
+    live = live.selectExpr("url", "signature", "noindex", f"{_GROUPS[group]} AS kin", f"{_CANONICAL} AS canonical")
     # A canonical link counts only if it ends at a page that we hold and that points no further.
     ends = live.where("canonical IS NULL AND NOT noindex").selectExpr("url AS canonical", "kin", "true AS honoured")
     live = live.join(ends, ["canonical", "kin"], "left")

@@ -58,7 +58,7 @@ class Recorder:
 
     def attempt(self, attempt: Attempt, *, store_content: bool) -> None:
         response, page, counts = attempt.response, attempt.page, self.counts
-        is_sitemap = attempt.datum.is_sitemap or bool(page and page.is_sitemap)
+        is_sitemap = page.is_sitemap if page else attempt.datum.is_sitemap
         row: dict[str, Any] = {
             "url": attempt.datum.url,
             "outcome": attempt.outcome.value,

@@ -1,27 +1,17 @@
 """The exports of the link graph and the crawl log."""
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakecrawl.exports import crawl_log, graph
 from lakecrawl.exports.files import folder_at, replacing
-from lakecrawl.steps.context import timed
 from lakecrawl.steps.exporting import Export
 from lakecrawl.steps.graph import invertlinks
 from lakecrawl.store.schemas import CONTENT, CRAWL_FETCH, CRAWL_GENERATE, LINKDB
 
 
-def _links(export: Export) -> DataFrame:
-    context = export.context
-    export.chosen(context.scan(LINKDB))
-    timed(context, "invertlinks", lambda: invertlinks(context))
-    context.suit_to(LINKDB)
-    return export.chosen(context.scan(LINKDB))
-
-
 def degrees(export: Export) -> None:
     weight = "count" if export.everything else "1"
-    ends = _links(export).selectExpr(
+    ends = export.up_to_date(LINKDB, invertlinks).selectExpr(
         f"inline(array(named_struct('url', source, 'is_in', false, 'weight', {weight}), "
         f"named_struct('url', target, 'is_in', true, 'weight', {weight})))"
     )
@@ -36,7 +26,7 @@ def degrees(export: Export) -> None:
 
 
 def edges(export: Export) -> None:
-    links = _links(export)
+    links = export.up_to_date(LINKDB, invertlinks)
     if export.out.suffix.lower() == ".graphml":
         nodes = links.selectExpr("explode(array(source, target)) AS url").distinct()
         graph.write_graphml(export.out, export.stream(nodes), export.stream(links.drop("anchor")))

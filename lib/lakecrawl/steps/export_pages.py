@@ -4,25 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakecrawl.exports import names, records, warc
 from lakecrawl.exports.folder import Folder
 from lakecrawl.parsers import bodies, sitemaps
 from lakecrawl.steps import update
-from lakecrawl.steps.context import timed
 from lakecrawl.steps.exporting import Export
 from lakecrawl.steps.pages import chunks_of_segments, pages
 from lakecrawl.store.schemas import CONTENT, PAGES
-
-
-def _pages(export: Export) -> DataFrame:
-    context = export.context
-    export.chosen(context.scan(PAGES))
-    timed(context, "pages", lambda: pages(context))
-    context.suit_to(CONTENT)
-    return export.chosen(context.scan(PAGES))
 
 
 @contextmanager
@@ -37,12 +27,12 @@ def _folder(export: Export, kind: str) -> Iterator[Folder]:
 
 
 def table(write: Callable[..., None], export: Export) -> None:
-    write(export.out, export.batches(_pages(export)), PAGES.schema)
+    write(export.out, export.batches(export.up_to_date(PAGES, pages)), PAGES.schema)
 
 
 def documents(kind: str, export: Export) -> None:
     column, suffix = ("markdown", ".md") if kind == "markdown" else ("main_text", ".txt")
-    rows = _pages(export).select("url", "title", column)
+    rows = export.up_to_date(PAGES, pages).select("url", "title", column)
     with _folder(export, kind) as folder:
         for row in export.stream(rows):
             # JSON strings are YAML too, whatever they hold.
@@ -57,7 +47,7 @@ def mirror(export: Export) -> None:
         update.settle(context)
         chosen = export.chosen(context.crawldb().where("content_segment IS NOT NULL"))
     else:
-        chosen = _pages(export).select("url").join(context.crawldb(), "url")
+        chosen = export.up_to_date(PAGES, pages).select("url").join(context.crawldb(), "url")
     wanted = chosen.selectExpr("url", "content_segment AS segment").localCheckpoint()
     context.suit_to(CONTENT)
     max_bytes = max(context.settings.fetch.max_bytes, sitemaps.MAX_BYTES)

@@ -1,7 +1,7 @@
 """One export in progress: its condition, its stream of rows and its count."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame
 
 from lakecrawl.errors import CrawlError
-from lakecrawl.steps.context import Context
+from lakecrawl.progress import Result
+from lakecrawl.steps.context import Context, timed
+from lakecrawl.store.schemas import CONTENT, PAGES, Table
 
 REPORT_EVERY_S = 0.5
 
@@ -34,6 +36,13 @@ class Export:
             problem = str(error).strip().splitlines()[0].partition("SQLSTATE")[0]
             raise CrawlError(f"--where: {problem}", fix=f"the columns are {', '.join(rows.columns)}") from None
         return rows
+
+    def up_to_date(self, table: Table, step: Callable[[Context], Result]) -> DataFrame:
+        """The chosen rows of a derived table. A bad condition shows before the work is done."""
+        self.chosen(self.context.scan(table))
+        timed(self.context, step.__name__, lambda: step(self.context))
+        self.context.suit_to(CONTENT if table is PAGES else table)
+        return self.chosen(self.context.scan(table))
 
     def batches(self, rows: DataFrame, *, more: bool = False) -> Iterator[pa.RecordBatch]:
         """In order, with one partition at a time on the driver. With `more`, the count goes on from the last call."""

@@ -22,13 +22,12 @@ from lakecrawl.errors import CrawlError
 from lakecrawl.store import schemas
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.tables import PROPERTIES, Staged, Step, Tables, Work
-from lakecrawl.store.task_files import copy_without, flush, write_files
+from lakecrawl.store.task_files import FILE_ROWS, copy_without, flush, write_files
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
     from pyspark.sql import DataFrame, SparkSession
 
-FILE_ROWS = 1_000_000
 FILES_WORTH_COMPACTING = 4
 REPLACE_WHOLE_BYTES = 16 * 2**20
 
@@ -116,6 +115,8 @@ class LocalTables(Tables):
     def _merge_large(self, table: Table, changes: "DataFrame", key: str) -> None:
         """Tasks copy each file without its changed rows, as Arrow. Spark's MERGE takes three times as long."""
         drafts = self._draft(table, changes)
+        if not any(pq.read_metadata(path).num_rows for path in drafts):
+            return
         files = self.frame([pa.field("path", schemas.TEXT)], [{"path": path} for path in self.files(table)])
         work = partial(copy_without, table.name, key, drafts, self.scratch)
         copies = files.mapInArrow(work, "old STRING, new STRING").collect()

@@ -220,7 +220,6 @@ def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str
     flags += [f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
     _archives.append(Archive(jars.cache_folder(), java, [jars.spark_home() / "jars", *class_path]))
     flags += _archives[-1].jvm_flags()
-    flags += shlex.split(os.environ.get("LAKECRAWL_JAVA_OPTIONS", ""))
     return {
         "spark.master": f"local[{cores()}]",
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),

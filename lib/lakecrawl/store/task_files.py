@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -17,6 +16,7 @@ from lakecrawl.store.schemas import Table
 from lakecrawl.store.tables import Work
 
 FILE_BYTES = 256 * 2**20
+FILE_ROWS = 1_000_000
 COPIED_ROWS = 2**17
 
 
@@ -80,17 +80,23 @@ def flush(path: Path) -> Path:
 def copy_without(
     table_name: str, key: str, changes: list[Path], folder: Path, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """Copy each file that has any of the changes' keys, less those rows. `new` is null where none are left."""
+    """Copy the files that have any of the changes' keys, less those rows, joining small files as they go by."""
     schema = schemas.TABLES[table_name].schema
     keys = pa.concat_tables(pq.ParquetFile(path).read([key]) for path in changes)[key].combine_chunks()
+    writer, written = None, 0
     for old in (path for batch in batches for path in batch["path"].to_pylist()):
-        file = pq.ParquetFile(old, coerce_int96_timestamp_unit="us")
+        file, new, done = pq.ParquetFile(old, coerce_int96_timestamp_unit="us"), None, 0
         keep = ~pc.is_in(file.read([key])[key], keys).to_numpy()
-        if keep.all():
+        if keep.all() and len(keep) > FILE_ROWS // 4:
             continue
-        new, done = folder / f"part-{uuid.uuid4().hex}.parquet", 0
-        with pq.ParquetWriter(new, schema, use_dictionary=False, write_statistics=[key]) as writer:
-            for rows in file.iter_batches(COPIED_ROWS, use_threads=False):
-                writer.write_batch(rows.filter(keep[done : done + rows.num_rows]).cast(schema))
-                done += rows.num_rows
-        yield pa.record_batch({"old": [old], "new": pa.array([str(new) if np.any(keep) else None], schemas.TEXT)})
+        if writer is None:
+            new = str(folder / f"part-{uuid.uuid4().hex}.parquet")
+            writer, written = pq.ParquetWriter(new, schema, use_dictionary=False, write_statistics=[key]), 0
+        for rows in file.iter_batches(COPIED_ROWS, use_threads=False):
+            writer.write_batch(rows.filter(keep[done : done + rows.num_rows]).cast(schema))
+            done += rows.num_rows
+        if (written := written + done) > FILE_ROWS // 2:
+            writer = writer.close()
+        yield pa.record_batch({"old": [old], "new": pa.array([new], schemas.TEXT)})
+    if writer:
+        writer.close()
