@@ -201,6 +201,9 @@ def _one_machine_options() -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
+        # Each broadcast takes a whole page, 64 MB by default, and keeps it until a full collection.
+        "spark.buffer.pageSize": "2m",
+        "spark.cleaner.periodicGC.interval": "1min",
         "spark.sql.shuffle.partitions": str(cores()),
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.sql.ui.retainedExecutions": "5",
