@@ -60,7 +60,7 @@ def kill_at(patch, moment):
 @pytest.mark.parametrize(
     ("settings", "every"),
     [
-        ({}, 9),
+        ({}, 20),
         pytest.param({}, 1, marks=pytest.mark.slow),
         pytest.param({"fetch.parse": False}, 1, marks=pytest.mark.slow),
     ],

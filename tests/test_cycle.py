@@ -90,7 +90,7 @@ def test_phases_one_by_one_remember_their_settings(serve, new_crawl, spark):
     assert Crawl(crawl.store.folder, unset=["scope.exclude"]).settings.scope.exclude == ()
 
     narrower = new_crawl({"scope.exclude": ["/a$"]})
-    assert narrower.generate().generated == 1
+    assert {row["url"] for row in listed(crawl, narrower.generate())} == {site.url("/b"), site.url("/old")}
     assert column(crawl, site, "reason")["/a"] == "excluded"
     assert narrower.generate(filtered=False).generated == 1
 

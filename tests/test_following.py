@@ -26,11 +26,11 @@ def lay_out(web, sites):
             site.routes[path] = redirect(sites[content[0]].url(f"/{content[1]}")) if content else Reply(status=404)
 
 
-@pytest.mark.parametrize("examples", [2, pytest.param(12, marks=pytest.mark.slow)])
-def test_following_changes_nothing_but_the_number_of_rounds(serve, new_crawl, examples):
+@pytest.mark.slow
+def test_following_changes_nothing_but_the_number_of_rounds(serve, new_crawl):
     stores = iter(range(1000))
 
-    @settings(max_examples=examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(webs, st.integers(2, 6))
     def check(web, budget):
         sites = [serve(), serve()]

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import brotli
 import pytest
 
-from lakecrawl.parsers.bodies import zstd
+from lakecrawl.parsers.bodies import sniff, zstd
 from lakecrawl.parsers.sandbox import map_safely
 from tests.helpers import links_of, parse
 from tests.sites import Raw, Reply, closed_port, drip, in_turn, page, redirect, robots, tls_site
@@ -180,7 +180,7 @@ def test_a_corrupt_body_costs_its_row():
 
 
 def test_magic_bytes_outrank_the_label():
-    assert parse(b"%PDF-1.4 ...").media_type == "application/pdf"
+    assert sniff(b"%PDF-1.4 ...", "text/html") == "application/pdf"
 
 
 def test_deep_nesting_gives_a_page():

@@ -39,6 +39,8 @@ def lines_for(text: str, agent: str) -> list[str]:
             by_agent |= {new: [] for new in name - by_agent.keys()}
         elif line.lower().startswith("site"):
             sitemaps.append(line)
+        elif line.startswith(("http://", "https://")) and "sitemap" in line.lower():
+            sitemaps.append(f"Sitemap: {line}")
         elif (is_rule := bool(_RULE_LINE.match(line))) or line.lower().startswith(("crawl", "content-signal")):
             for member in group if is_rule else latest:
                 by_agent[member].append(line)
