@@ -125,6 +125,7 @@ def start_crawl(site, store, pages):
     return process
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_was_fetched(serve, new_crawl):
     site, crawl = serve(wide_site(size=100)), new_crawl()
     process = start_crawl(site, crawl.store.folder, pages=5)

@@ -64,6 +64,7 @@ def test_a_site_with_a_known_answer(serve, new_crawl, settings):
         assert all(isinstance(rows(crawl, name), list) for name in TABLES)
 
 
+@pytest.mark.slow
 def test_the_ways_of_a_large_crawldb_give_the_same_answer(serve, new_crawl, monkeypatch):
     monkeypatch.setattr("lakecrawl.store.local.REPLACE_WHOLE_BYTES", 0)
     monkeypatch.setattr("lakecrawl.steps.update.WORTH_NARROWING", 0)

@@ -18,6 +18,7 @@ def bodies_on_disk(crawl):
     return b" ".join(body for path in files for body in pq.ParquetFile(path).read()["body"].to_pylist())
 
 
+@pytest.mark.slow
 def test_rollback_returns_every_table(serve, new_crawl):
     site, crawl = serve({"/": page("/a", "/b", text="first"), "/a": page(text="a"), "/b": page(text="b")}), new_crawl()
     crawl.run(site.url(), pages=True)
@@ -33,6 +34,7 @@ def test_rollback_returns_every_table(serve, new_crawl):
     assert column(crawl, site, "status")["/c"] == "fetched"
 
 
+@pytest.mark.slow
 def test_clean_drops_only_what_is_superseded_and_purge_drops_a_host(serve, new_crawl, capsys):
     site = serve({"/": page("/same", "/gone", "/broken", text="outdated"), "/gone": page(text="last-copy")})
     site.routes |= {"/same": page(text="only-copy", ETag="1"), "/broken": page(text="good-copy")}
