@@ -3,6 +3,7 @@
 from typing import Any
 
 from lakecrawl.errors import CrawlError
+from lakecrawl.looks.inlinks import links_to
 from lakecrawl.looks.reader import Reader, Row
 from lakecrawl.parsers import sitemaps
 from lakecrawl.parsers.bodies import UndecodableBody, decode_body
@@ -19,13 +20,6 @@ def datum_of(reader: Reader, url: str) -> Row | None:
 def history_of(reader: Reader, url: str) -> list[Row]:
     columns = "segment, fetched_at, outcome, http_status, reason, detail, redirect_to, duration_ms, bytes"
     return reader.rows(f"SELECT {columns} FROM crawl_fetch WHERE url = :url ORDER BY fetched_at", url=url)
-
-
-def links_to(reader: Reader, url: str, limit: int) -> list[Row]:
-    """As pages wrote them, latest first."""
-    query = f"SELECT segment, source, anchor, hop, skipped FROM outlinks WHERE url = :url LIMIT {limit}"
-    found = sorted(reader.rows(query, url=url), key=lambda link: link["segment"])
-    return list({link["source"]: link for link in found}.values())[::-1]
 
 
 def show(reader: Reader, url: str) -> Result:

@@ -1,9 +1,10 @@
 """Why a page is, or is not, in the crawl."""
 
 from lakecrawl.fetcher.robots import Rules, lines_for
+from lakecrawl.looks.inlinks import links_to
 from lakecrawl.looks.reader import Reader, Row
 from lakecrawl.looks.reasons import in_words
-from lakecrawl.looks.show import datum_of, history_of, links_to
+from lakecrawl.looks.show import datum_of, history_of
 from lakecrawl.progress import Result
 from lakecrawl.settings import Settings
 from lakecrawl.urls.hosts import host_of, origin_of

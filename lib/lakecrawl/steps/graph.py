@@ -15,7 +15,7 @@ from lakecrawl.steps.context import Context, one, timed
 from lakecrawl.store import session
 from lakecrawl.store.schemas import LINK_STATE, LINKDB, PARSE_DATA, RANKS
 
-EDGES_PER_BLOCK = 5_000_000
+EDGES_PER_BLOCK = 10_000_000
 # While edges are collected, the JVM holds about this much for each.
 HEAP_BYTES_PER_EDGE = 64
 TOP = 10
