@@ -73,7 +73,7 @@ def _host(column: str) -> str:
     return f"regexp_extract({column}, '//(.[^/:]*)', 1)"
 
 
-_SLOW = f"""SELECT {_host("url")}, CAST(avg(duration_ms) AS INT), count(*) FROM crawl_fetch
+_SLOW = f"""SELECT {_host("url")}, CAST(floor(avg(duration_ms)) AS INT), count(*) FROM crawl_fetch
     WHERE duration_ms IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {LISTED}"""
 _COPIES = f"""SELECT duplicate_of, count(*), min(url) FROM crawldb WHERE status = 'duplicate'
     GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {LISTED}"""
