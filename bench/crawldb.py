@@ -1,6 +1,7 @@
-"""Generate 50,000 URLs from a large crawldb, then apply them with 750,000 distinct links."""
+"""Generate 50,000 URLs from a large crawldb, then apply them with 750,000 distinct links: two commands."""
 
 import argparse
+import json
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -12,6 +13,9 @@ from pyspark.sql import DataFrame
 from bench import measure
 from lakecrawl import Crawl
 from lakecrawl.phases.sql import rows_of
+from lakecrawl.progress import Watcher
+from lakecrawl.steps.context import Context
+from lakecrawl.steps.update import update_hostdb
 from lakecrawl.store import session
 from lakecrawl.store.ledger import State
 from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_GENERATE, CRAWL_PARSE, CRAWLDB, Table
@@ -48,13 +52,14 @@ def build(crawl: Crawl, rows: int) -> None:
     with crawl.store.writing(create=True):
         numbers = crawl.spark.range(rows, numPartitions=max(rows // 1_000_000, 2))
         crawl.store.tables.overwrite(CRAWLDB, rows_of(CRAWLDB, numbers, values, "NULL"))
+        update_hostdb(Context(crawl.store, crawl.settings, Watcher()))  # as any round leaves it
 
 
 def _pass_on(table: Table, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch]]:
     return ((table.name, batch.drop_columns(["segment", "slice"]).cast(table.task_schema)) for batch in batches)
 
 
-def pretend_to_fetch(crawl: Crawl, rows: int) -> None:
+def pretend_to_fetch(crawl: Crawl, rows: int, first_new: int) -> None:
     """Two thirds of the links are to known URLs, scattered over the whole table."""
     store, spark = crawl.store, crawl.spark
     with store.writing():
@@ -63,7 +68,7 @@ def pretend_to_fetch(crawl: Crawl, rows: int) -> None:
         targets = (
             spark.range(500_000)
             .selectExpr(f"id * {rows // 500_000} + 1 AS id")
-            .union(spark.range(rows, rows + 250_000))
+            .union(spark.range(first_new, first_new + 250_000))
         )
         fetched = {"url": "url", "outcome": "'success'", "fetched_at": "now()", "again": "false", "attempts": "0"}
         signed = {
@@ -92,19 +97,22 @@ def main() -> None:
     parser.add_argument("--keep", action="store_true", help="go on with the last run's crawldb")
     args = parser.parse_args()
     folder = args.work.resolve() / f"crawldb-{args.rows}"
-    crawl = Crawl(
-        folder, spark=session.get_session(print, large=True), settings={"scope.mode": "any", "generate.max_count": 100}
-    )
+    crawl = Crawl(folder, spark=session.get_session(print, large=True))
+    options = ["--json", "--store", folder, "--set=scope.mode=any", "--set=generate.max_count=100"]
     if not args.keep:
         shutil.rmtree(folder, ignore_errors=True)
         build(crawl, args.rows)
-    generate = crawl.generate(top_n=50_000)
-    pretend_to_fetch(crawl, args.rows)
-    update = crawl.updatedb()
-    if (generate.generated, sum(update.statuses.values())) != (50_000, args.rows + 250_000):
-        raise SystemExit(f"wrong counts: {generate} {update}")
-    total = generate.seconds + update.seconds
-    print(f"generate {generate.seconds:.1f} s + updatedb {update.seconds:.1f} s = {total:.1f} s")
+    before = crawl.store.tables.count(CRAWLDB)
+    generate = measure.lakecrawl("generate", "--top-n=50000", *options)
+    pretend_to_fetch(crawl, args.rows, before)
+    update = measure.lakecrawl("updatedb", *options)
+    listed, applied = json.loads(generate.printed), json.loads(update.printed)
+    if (listed["generated"], sum(applied["statuses"].values())) != (50_000, before + 250_000):
+        raise SystemExit(f"wrong counts: {listed} {applied}")
+    times = {"in Spark": (listed["seconds"], applied["seconds"]), "with start-up": (generate.wall_s, update.wall_s)}
+    for name, (first, second) in times.items():
+        print(f"generate {first:.1f} s + updatedb {second:.1f} s = {first + second:.1f} s {name}")
+    print(f"peak {max(generate.peak_gb, update.peak_gb):.1f} GB")
     print(f"stats {measure.lakecrawl('stats', '--store', folder).wall_s:.1f} s")
 
 

@@ -1,11 +1,14 @@
 """Time a command and watch the memory of all its processes."""
 
 import math
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import psutil
 
@@ -14,11 +17,18 @@ import psutil
 class Cost:
     wall_s: float
     peak_gb: float
+    printed: str = ""
 
 
 def run(*command: object, stop_after_s: float = math.inf) -> Cost:
+    with tempfile.TemporaryFile("w+") as output:
+        cost = _watch(psutil.Popen([str(word) for word in command], stdout=output), stop_after_s)
+        output.seek(0)
+        return replace(cost, printed=output.read())
+
+
+def _watch(process: psutil.Popen, stop_after_s: float) -> Cost:
     started, peak = time.monotonic(), 0
-    process = psutil.Popen([str(word) for word in command], stdout=sys.stderr)
     while True:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
@@ -36,3 +46,10 @@ def run(*command: object, stop_after_s: float = math.inf) -> Cost:
 
 def lakecrawl(*arguments: object, stop_after_s: float = math.inf) -> Cost:
     return run(sys.executable, "-m", "lakecrawl", *arguments, stop_after_s=stop_after_s)
+
+
+def spark_submit(job: str, *arguments: object) -> Cost:
+    """With no flags, so in Spark's default heap of 1 GB."""
+    programs = Path(sys.executable).parent
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    return run(programs / "spark-submit", Path(__file__).resolve().parents[1] / "jobs" / f"{job}.py", *arguments)

@@ -71,7 +71,7 @@ def page_requests(web: Web) -> Counter[str]:
 
 
 def check_each_page_once(web: Web, crawler: str) -> None:
-    expected = Counter(web.url(host, page) for host, size in enumerate(web.sizes()) for page in range(size))
+    expected = Counter(web.urls())
     seen = page_requests(web)
     if seen != expected:
         missed, extra = expected - seen, seen - expected

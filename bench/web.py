@@ -1,6 +1,7 @@
 """Build a loopback web from a folder of real pages, and save its true link graph."""
 
 import argparse
+import base64
 import gzip
 import json
 import math
@@ -18,6 +19,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 SLOT = "@@link@@"
 MENU_PAGES = 40
 OWN_LINKS = 45
+TINY_LINKS = 10
+HUGE_BYTES = 5_000_000
+PAGE_KINDS = {"real": "the templates", "tiny": "a title and ten links", "huge": "5 MB that barely compress"}
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,17 @@ class Web:
     hosts: int = 200
     seed: int = 1
     port: int = 18080
+    # "real" keeps the templates as they are. See PAGE_KINDS for the others.
+    kind: str = "real"
 
     def address(self, host: int) -> str:
         return f"127.0.{1 + host // 250}.{1 + host % 250}"
 
     def url(self, host: int, page: int) -> str:
         return f"http://{self.address(host)}:{self.port}{page_path(page)}"
+
+    def urls(self) -> list[str]:
+        return [self.url(host, page) for host, size in enumerate(self.sizes()) for page in range(size)]
 
     def write_page(self, host: int, page: int, gzipped: bytes) -> None:
         path = Path(self.folder, "sites", f"{self.address(host)}{page_path(page) if page else '/index.html'}.gz")
@@ -77,7 +86,8 @@ def load_templates(folder: str) -> list[list[str]]:
 def build_host(web: Web, host: int) -> str:
     """Write one host's pages and return its edges."""
     rng = random.Random(f"{web.seed}-{host}")
-    templates, sizes = load_templates(web.templates), web.sizes()
+    tiny = [["<title>Note</title><a href='", *["'>Another note</a> <a href='"] * (TINY_LINKS - 1), "'>The last</a>"]]
+    templates, sizes = tiny if web.kind == "tiny" else load_templates(web.templates), web.sizes()
     size, host_weights = sizes[host], list(accumulate(sizes))
     fan_out = math.ceil(size ** (1 / 3))  # keeps every page within three links of its home page
     order = list(range(size))
@@ -97,6 +107,8 @@ def build_host(web: Web, host: int) -> str:
         html = "".join(part + href for part, href in zip(parts, [*hrefs, ""], strict=True))
         html += f"<p>Story {page} of site {host}</p>"
         html += "".join(f'<a href="{page_path(child)}">More</a>' for _, child in children)
+        if web.kind == "huge":
+            html += f"<p>{base64.encodebytes(rng.randbytes((HUGE_BYTES - len(html)) * 3 // 4)).decode()}</p>"
         web.write_page(host, page, gzip_ng.compress(html.encode(), 5))
         linked = sorted({*targets, *children} - {(host, page)})
         edges += (f"{web.url(host, page)}\t{web.url(*target)}\n" for target in linked)
@@ -122,10 +134,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--pages", type=int, default=20_000)
     parser.add_argument("--hosts", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kind", choices=PAGE_KINDS, default="real", help=f"of page: {PAGE_KINDS}")
 
 
 def from_arguments(args: argparse.Namespace) -> Web:
-    folder = args.work.resolve() / f"web-{args.pages}-{args.hosts}-{args.seed}"
-    web = Web(str(folder), str(args.templates.resolve()), args.pages, args.hosts, args.seed)
+    folder = args.work.resolve() / f"{args.kind}-{args.pages}-{args.hosts}-{args.seed}"
+    web = Web(str(folder), str(args.templates.resolve()), args.pages, args.hosts, args.seed, kind=args.kind)
     build(web)
     return web

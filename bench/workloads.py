@@ -1,4 +1,4 @@
-"""Crawls in which the pauses or the start-up decide the time."""
+"""Crawls in which the pauses, the start-up, the number of rounds or the size of pages decide the time."""
 
 import argparse
 import gzip
@@ -6,9 +6,13 @@ import math
 import shutil
 import sys
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
+import pyarrow as pa
 import trustme
+from deltalake import DeltaTable
 
 from bench import measure, nginx
 from bench import web as webs
@@ -21,22 +25,46 @@ def crawl(web: Web, seeds: object, *settings: str, stop_after_s: float = math.in
     return measure.lakecrawl("crawl", seeds, "--store", store, *options, stop_after_s=stop_after_s)
 
 
-def chain_of(args: argparse.Namespace, pages: int, delay_s: float) -> float:
+def chain_of(args: argparse.Namespace, pages: int, *settings: str) -> tuple[float, Path]:
     web = Web(str(args.work.resolve() / f"chain-{pages}"), "", pages=pages, hosts=1)
     for page in range(pages):
         web.write_page(0, page, gzip.compress(f'<a href="{page_path((page + 1) % pages)}">next</a>'.encode()))
     with nginx.serve(web):
-        cost = crawl(web, web.url(0, 0), f"fetch.delay_s={delay_s}")
+        cost = crawl(web, web.url(0, 0), *settings)
     nginx.check_each_page_once(web, "lakecrawl")
-    return cost.wall_s
+    return cost.wall_s, Path(web.folder, "workload")
 
 
 def small(args: argparse.Namespace) -> str:
-    return f"{chain_of(args, 10, 0):.1f} s for 10 pages"
+    return f"{chain_of(args, 10, 'fetch.delay_s=0')[0]:.1f} s for 10 pages"
 
 
 def chain(args: argparse.Namespace) -> str:
-    return f"{chain_of(args, 100, 0.5) / 50:.2f}x the time of the pauses alone"
+    return f"{chain_of(args, 100, 'fetch.delay_s=0.5')[0] / 50:.2f}x the time of the pauses alone"
+
+
+def rounds(args: argparse.Namespace) -> str:
+    _, store = chain_of(args, 205, "fetch.delay_s=0", "fetch.follow=false")
+    ends = sorted(pa.table(DeltaTable(store / "segments").scan())["updated_at"].to_pylist())
+    seconds = [(end - start).total_seconds() for start, end in pairwise(ends)]
+    # The early rounds still warm the JVM, which could hide a growing cost, so the middle is shown too.
+    costs = ", ".join(f"round {n} {median(seconds[n - 4 : n + 1]):.2f} s" for n in (5, 50, 100, 200))
+    files = [path for path in store.rglob("*") if path.is_file()]
+    return f"{costs}; {len(files):,} files, {sum(path.stat().st_size for path in files) / 1e6:.0f} MB"
+
+
+def heavy(args: argparse.Namespace) -> str:
+    web = webs.from_arguments(argparse.Namespace(**vars(args) | {"pages": 400, "hosts": 20, "kind": "huge"}))
+    shutil.rmtree(store := Path(web.folder, "workload"), ignore_errors=True)
+    seeds = Path(web.folder, "every-page.txt")
+    seeds.write_text("".join(f"{url}\n" for url in web.urls()))
+    jobs = {"inject": [seeds, "--set=fetch.delay_s=0"], "generate": [], "fetch": [], "parse": [], "updatedb": []}
+    with nginx.serve(web):
+        costs = {job: measure.spark_submit(job, *words, "--store", store) for job, words in jobs.items()}
+    nginx.check_each_page_once(web, "lakecrawl")
+    if (parsed := sum(batch.num_rows for batch in DeltaTable(store / "parse_text").scan())) != web.pages:
+        raise SystemExit(f"only {parsed} of {web.pages} pages were parsed")
+    return ", ".join(f"{job} {cost.wall_s:.0f} s {cost.peak_gb:.1f} GB" for job, cost in costs.items())
 
 
 def skewed(args: argparse.Namespace) -> str:
@@ -68,7 +96,7 @@ def distant(args: argparse.Namespace) -> str:
     return f"{ours:,} pages on curl, {ours / theirs:.1f}x Scrapy's {theirs:,}"
 
 
-WORKLOADS = {"small": small, "chain": chain, "skewed": skewed, "distant": distant}
+WORKLOADS = {workload.__name__: workload for workload in (small, chain, rounds, heavy, skewed, distant)}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Whole crawls and single phases, on real Spark and Delta."""
 
 from collections import Counter
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pytest
@@ -8,9 +9,10 @@ from deltalake import write_deltalake
 
 from lakecrawl import Crawl, CrawlError
 from lakecrawl.fetcher.frontier import url_hash
+from lakecrawl.phases import hostdb
 from lakecrawl.phases.placing import partition_keys
 from lakecrawl.scoring import Opic
-from lakecrawl.store.schemas import TABLES
+from lakecrawl.store.schemas import STATUSES, TABLES
 from tests.helpers import by_path, column, rows
 from tests.sites import Reply, page, redirect, robots
 
@@ -66,12 +68,22 @@ def test_a_site_with_a_known_answer(serve, new_crawl, settings):
 
 @pytest.mark.slow
 def test_the_ways_of_a_large_crawldb_give_the_same_answer(serve, new_crawl, monkeypatch):
-    monkeypatch.setattr("lakecrawl.store.local.REPLACE_WHOLE_BYTES", 0)
-    monkeypatch.setattr("lakecrawl.steps.update.WORTH_NARROWING", 0)
+    for limit in ("store.local.WORTH_NARROWING", "store.local.WORTH_TASKS", "steps.update.WORTH_NARROWING"):
+        monkeypatch.setattr(f"lakecrawl.{limit}", 0)
+    monkeypatch.setattr("lakecrawl.phases.hostdb.recount_urls", recount := Mock(wraps=hostdb.recount_urls))
     site, crawl = serve(known_site()), new_crawl({"generate.top_n": 5})
     assert crawl.run(site.url()).rounds == 2
     assert answer_of(crawl, site) == KNOWN_ANSWER
     assert crawl.table("crawldb").where("fetched_at <= now()").count() == len(rows(crawl, "crawldb")) == 8
+
+    def counts_are_true():
+        counted = {(row["host"], name): row[name] for row in rows(crawl, "hostdb") for name in STATUSES if row[name]}
+        return counted == Counter((row["host"], row["status"]) for row in rows(crawl, "crawldb"))
+
+    assert (recount.call_count, counts_are_true()) == (1, True)
+    crawl.inject([serve({"/": page()}).url()])  # the last counts know nothing of this
+    crawl.run()
+    assert (recount.call_count, counts_are_true()) == (1, True)
 
 
 def test_phases_one_by_one_remember_their_settings(serve, new_crawl, spark):

@@ -214,7 +214,8 @@ class Crawl(CrawlView):
     def _announce(self, context: Context) -> None:
         if not self._announced:
             self._announced = True
-            self._watcher.note(display.describe_scope(context.settings.scope.mode, context.scope().describe()))
+            mode = context.settings.scope.mode
+            self._watcher.note(display.describe_scope(mode, [] if mode == "any" else context.scope().describe()))
             if differences := layers.differences(context.settings):
                 self._watcher.note(f"Settings: {', '.join(differences)}")
 

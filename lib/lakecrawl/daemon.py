@@ -1,11 +1,17 @@
 """Spark's Python daemon with our imports already done, so that its workers share them instead of each loading them."""
 
 import gc
-
-from pyspark.daemon import manager
+import sys
+from importlib.machinery import PathFinder
 
 if __name__ == "__main__":
+    # Spark puts its zipped sources first, and those are compiled again at every start.
+    unzipped = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
+    if all(PathFinder.find_spec(name, unzipped) for name in ("pyspark", "py4j")):
+        sys.path.sort(key=lambda entry: entry not in unzipped)
+
     import pandas  # noqa: F401
+    from pyspark.daemon import manager
 
     import lakecrawl.phases.fetch
     import lakecrawl.phases.generate

@@ -118,4 +118,4 @@ class CrawlView:
         url = seed_url(text)
         if url is None:
             raise CrawlError(f"{text} is not a URL")
-        return LinkPolicy(self.settings, Scope.of("any", [])).rewrite(url) or url
+        return LinkPolicy(self.settings).rewrite(url) or url

@@ -23,6 +23,7 @@ from lakecrawl.fetcher.requests_client import RequestsClient
 from lakecrawl.fetcher.visits import TRIES, Visit
 from lakecrawl.parsers.discoveries import Discoveries
 from lakecrawl.parsers.page import Page, Payload, failed_page, parse_page
+from lakecrawl.parsers.pool import Pool
 from lakecrawl.parsers.sandbox import Sandbox
 from lakecrawl.scoring import Opic
 from lakecrawl.urls.hosts import host_of, origin_of
@@ -71,7 +72,7 @@ class Engine:
         self._out: deque[Attempt | Followed] = deque()
         self._visits: dict[str, Visit] = {}
         self._in_flight: dict[Request, tuple[Visit, Item | None]] = {}
-        self._unparsed: deque[tuple[Attempt, Visit]] = deque()
+        self._unparsed: dict[Payload, tuple[Attempt, Visit]] = {}
         self._unparsed_bytes = 0
         self.discoveries = Discoveries(plan.scorer)
         self.requests = 0
@@ -92,7 +93,7 @@ class Engine:
             client = CLIENTS[self._settings.fetch.client](self._plan.network, self._events.put)
             self._client = stack.enter_context(closing(client))
             if self._plan.parse:
-                self._parser = stack.enter_context(self._sandbox())
+                self._parser = stack.enter_context(closing(Pool(self._sandbox)))
             yield from self._loop()
         self._hand_over()
         yield from self._out
@@ -100,7 +101,7 @@ class Engine:
     def _sandbox(self) -> Sandbox[Payload, Page]:
         work = partial(parse_page, policy=self._plan.policy)
         options: dict[str, Any] = {"timeout_s": self._settings.parse.timeout_s, "dumps": self._plan.dumps}
-        return Sandbox(work, failed_page, lambda _, page: self._events.put(page), **options)
+        return Sandbox(work, failed_page, lambda payload, page: self._events.put((payload, page)), **options)
 
     def _loop(self) -> Iterator[Attempt | Followed | None]:
         ticks_at, stopped_at = 0.0, math.inf
@@ -123,11 +124,11 @@ class Engine:
             except queue.Empty:
                 continue
 
-    def _take(self, event: Response | Page | Exception) -> None:
+    def _take(self, event: Response | tuple[Payload, Page | Exception] | Exception) -> None:
         if isinstance(event, Exception):
             raise event
-        if isinstance(event, Page):
-            self._take_page(event)
+        if isinstance(event, tuple):
+            self._take_page(*event)
         elif event.request in self._in_flight:
             visit, item = self._in_flight.pop(event.request)
             visit.queue.in_flight -= 1
@@ -248,9 +249,11 @@ class Engine:
             attempt.again, attempt.attempts = True, datum.attempts + 1
             self._frontier.add(Item(replace(datum, attempts=attempt.attempts), -FIRST))
         elif outcome is Outcome.SUCCESS and self._plan.parse:
-            self._unparsed.append((attempt, visit))
+            roots = tuple(self._plan.policy.scope.moved.get(datum.seed, ()))
+            payload = Payload(datum, response.headers, response.body, response.truncated, roots)
+            self._unparsed[payload] = (attempt, visit)
             self._unparsed_bytes += len(response.body)
-            self._parser.submit(Payload(datum, response.headers, response.body, response.truncated))
+            self._parser.submit(payload)
             return
         self._out.append(attempt)
 
@@ -275,10 +278,11 @@ class Engine:
             if self._settings.scope.max_depth is None and (followed := self._frontier.follow(target, first=True)):
                 followed.chain, followed.request_url = chain, asked
 
-    def _take_page(self, page: Page) -> None:
-        attempt, visit = self._unparsed.popleft()
-        assert attempt.response
-        self._unparsed_bytes -= len(attempt.response.body)
+    def _take_page(self, payload: Payload, page: Page | Exception) -> None:
+        if isinstance(page, Exception):
+            raise page
+        attempt, visit = self._unparsed.pop(payload)
+        self._unparsed_bytes -= len(payload.body)
         attempt.page, datum = page, attempt.datum
         if page.is_sitemap:
             self._frontier.refund(datum, visit.site)

@@ -81,7 +81,7 @@ class Visit:
         if datum.status in HELD:
             validators = {"If-None-Match": datum.etag, "If-Modified-Since": datum.last_modified}
             headers = headers | {name: value for name, value in validators.items() if value}
-        max_bytes = max(self._settings.fetch.max_bytes, sitemaps.MAX_BYTES if datum.is_sitemap else 0)
+        max_bytes = sitemaps.body_limit(self._settings, is_sitemap=datum.is_sitemap)
         request = Request(url, headers, max_bytes, self._login.prepare_session)
         if focus.reads_headers and not (datum.is_sitemap or datum.is_seed):
             request.refuse = lambda answer: focus.header_refusal(

@@ -43,7 +43,7 @@ def cached_body(reader: Reader, url: str, settings: Settings) -> bytes:
     """As a browser would save it."""
     row = _required(reader, "content", "content_encoding, body", url)
     try:
-        return decode_body(row["body"], row["content_encoding"], max(settings.fetch.max_bytes, sitemaps.MAX_BYTES))[0]
+        return decode_body(row["body"], row["content_encoding"], sitemaps.body_limit(settings, is_sitemap=True))[0]
     except UndecodableBody:
         return row["body"]
 

@@ -24,6 +24,7 @@ _NAVIGATION = frozenset(["next", "prev", "previous", "canonical"])
 _NOT_TEXT = ("script", "style", "template", "title", "iframe", "noembed", "noframes")
 # The renderer would pad, number or run together the text of these.
 _AS_BLOCKS = ("table", "caption", "tr", "td", "th", "ol", "option", "button", "legend", "textarea", "blockquote")
+_OTHER_SPACES = [space for space in map(chr, range(0x3001)) if space.isspace() and space not in " \n"]
 _PLAIN = PlainText(layout="strict", bullet="")
 _REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(?:'([^']*)|"([^"]*)|(.+))""", re.I | re.S)
 _AUTHOR_KEYS = ("author", "dc.creator", "dcterms.creator", "citation_author", "byl", "article:author")
@@ -89,9 +90,12 @@ def squeeze(text: str) -> str:
 
 
 def tidy_lines(text: str) -> str:
-    # Every kind of white space but the plain one is unprintable, and most lines have none.
+    # Searching for each kind of space is far quicker than looking at each character.
+    for space in _OTHER_SPACES:
+        if space in text:
+            text = text.replace(space, " ")
     lines = filter(None, map(str.strip, text.split("\n")))
-    return "\n".join([line if line.isprintable() and "  " not in line else squeeze(line) for line in lines])
+    return "\n".join([squeeze(line) if "  " in line else line for line in lines])
 
 
 def storable(text: str) -> str:

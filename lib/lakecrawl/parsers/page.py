@@ -28,12 +28,14 @@ _CANONICAL_HEADER = re.compile(r"<([^>]*)>[^,]*;\s*rel=\"?canonical\b", re.I)
 _DIRECTIVES_WITH_VALUE = ("unavailable_after", "max-snippet", "max-image-preview", "max-video-preview")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Payload:
     datum: Datum
     headers: dict[str, str]
     body: bytes
     truncated: bool = False
+    # Where its seed's redirects have moved the scope, which this parser may not have seen.
+    roots: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -66,8 +68,9 @@ def failed_page(payload: Payload, error: str) -> Page:
 def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     datum, headers, settings = payload.datum, payload.headers, policy.settings
     policy.adopt_root(datum)
+    policy.adopt_roots(datum.seed, payload.roots)
     declared, charset = bodies.split_content_type(headers.get("content-type"))
-    max_bytes = max(settings.fetch.max_bytes, sitemaps.MAX_BYTES if datum.is_sitemap else 0)
+    max_bytes = sitemaps.body_limit(settings, is_sitemap=datum.is_sitemap)
     try:
         body, cut = bodies.decode_body(payload.body, headers.get("content-encoding"), max_bytes)
         media_type = bodies.sniff(body, declared)

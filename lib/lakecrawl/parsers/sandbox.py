@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 START_S = 60.0
 MAX_MEMORY_BYTES = 4 * 2**30
+# Otherwise glibc gives each page's tree back to the system, and faults it in again for the next.
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**25), "MALLOC_MMAP_THRESHOLD_": str(2**23)}
 
 
 class Sandbox(Generic[Job, Result]):
@@ -56,6 +58,9 @@ class Sandbox(Generic[Job, Result]):
             self._changed.notify_all()
             if self._process:
                 self._process.kill()
+
+    def __len__(self) -> int:
+        return len(self._unanswered)
 
     def submit(self, job: Job) -> None:
         with self._changed:
@@ -155,7 +160,7 @@ def _start_process() -> subprocess.Popen[bytes]:
         [sys.executable, "-c", "from lakecrawl.parsers.sandbox import serve; serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=KEEP_FREED_MEMORY | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         start_new_session=True,  # Ctrl-C is the driver's to handle
         pipesize=2**18,
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import turbohtml
 
 from lakecrawl.parsers.dates import parse_date
+from lakecrawl.settings import Settings
 
 MAX_BYTES = 50 * 2**20  # the sitemap protocol's limit
 
@@ -49,3 +50,8 @@ def _sitemap_entries(text: str, prefix: str, is_index: bool) -> Iterator[Entry]:
             # Only whole entities: an unescaped &region=1 is not ®ion=1.
             url = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), url)
             yield Entry(url, parse_date(date and date[1]), is_index)
+
+
+def body_limit(settings: Settings, *, is_sitemap: bool) -> int:
+    """The protocol allows a sitemap more than we take of a page."""
+    return max(settings.fetch.max_bytes, MAX_BYTES if is_sitemap else 0)

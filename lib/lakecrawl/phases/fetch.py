@@ -1,5 +1,6 @@
 """Fetch: give each task its list and what is known of its hosts, and run the engine over them."""
 
+import math
 import time
 from array import array
 from collections.abc import Iterator
@@ -8,20 +9,20 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.datum import Datum
 from lakecrawl.fetcher.engine import Engine, Followed, Plan
 from lakecrawl.fetcher.frontier import Allowance, Frontier
 from lakecrawl.fetcher.hosts import Host
 from lakecrawl.fetcher.queues import Item
 from lakecrawl.phases.placing import place
-from lakecrawl.phases.rows import Recorder
+from lakecrawl.phases.rows import Recorder, datums_of
 from lakecrawl.phases.signals import Signals
-from lakecrawl.phases.sql import host_of, site_of
-from lakecrawl.store.schemas import CRAWL_HOSTS, DATUM_NAMES, HOST_STATE
+from lakecrawl.phases.sql import for_arrow, host_of, site_of
+from lakecrawl.store.schemas import CRAWL_HOSTS, DATUM_NAMES, STATE_NAMES
 from lakecrawl.store.tables import Report
 
 MAX_KNOWN_PER_SITE = 1_000_000
@@ -52,11 +53,9 @@ def task_inputs(
     sizes = hashes.groupBy("site", "fetch_list").count().where(f"count <= {MAX_KNOWN_PER_SITE}")
     sizes = sizes.selectExpr("site", "sum(count) OVER (PARTITION BY fetch_list ORDER BY count, site) AS total")
     hashes = hashes.join(F.broadcast(sizes.where(f"total <= {MAX_KNOWN_PER_LIST}")), "site", "left_semi")
-    states = hosts.selectExpr(
-        f"{site_of('host')} AS site", "queue", f"struct({', '.join(c.name for c in HOST_STATE)}) AS state"
-    )
+    states = hosts.selectExpr(f"{site_of('host')} AS site", *STATE_NAMES)
     parts = [
-        pending.select("site", "queue", "fetch_list", "priority", F.struct(*DATUM_NAMES).alias("datum")),
+        pending.select("site", "queue", "fetch_list", "priority", *DATUM_NAMES),
         hashes.groupBy("site", "queue", "fetch_list").agg(F.collect_list("hash").alias("known")),
         states.drop("queue").join(F.broadcast(sites), "site"),
     ]
@@ -65,7 +64,7 @@ def task_inputs(
     if site_pages is not None:
         parts.append(site_pages.join(F.broadcast(sites), "site"))
     rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), parts)
-    return place(rows, "fetch_list", lists)
+    return for_arrow(place(rows, "fetch_list", lists))
 
 
 def pages_by_site(crawldb: DataFrame, open_fetches: DataFrame) -> DataFrame:
@@ -122,22 +121,24 @@ def fetch_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[
 def _read_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> tuple[int | None, Frontier, list[Item]]:
     settings = job.plan.policy.settings
     frontier, number, items = Frontier(by_depth=settings.generate.order == "depth"), None, []
-    per_site = settings.scope.max_pages_per_host
-    for batch in batches:
-        known = batch["known"]
-        for index, row in enumerate(batch.drop_columns("known").to_pylist()):
-            number = row["fetch_list"]
-            if row["state"]:
-                frontier.remember(Host.from_row(row["state"]), row["queue"])
-                continue
-            is_new = row["site"] not in frontier.sites
-            site = frontier.site(row["site"], row["queue"])
-            if per_site is not None:
-                site.new_pages = (per_site if is_new else site.new_pages) - (row.get("pages") or 0)
-            if row["datum"]:
-                items.append(Item(Datum(**row["datum"]), row["priority"]))
-            elif known[index].is_valid:
-                site.known = array("q", np.sort(known[index].values.to_numpy()).tobytes())
+    pages: dict[str, int] = {}
+    for batch in filter(len, batches):
+        number = batch["fetch_list"][0].as_py()
+        for state in batch.filter(batch["host"].is_valid()).select(STATE_NAMES).to_pylist():
+            frontier.remember(Host.from_row(state), state["queue"])
+        rows = batch.filter(batch["host"].is_null())
+        for name, queue_key in set(zip(rows["site"].to_pylist(), rows["queue"].to_pylist(), strict=True)):
+            frontier.site(name, queue_key)
+        listed = rows.filter(rows["url"].is_valid())
+        items += map(Item, datums_of(listed), listed["priority"].to_pylist())
+        shipped = rows.filter(pc.greater(pc.list_value_length(rows["known"]), 0))
+        for name, hashes in zip(shipped["site"].to_pylist(), shipped["known"], strict=True):
+            frontier.sites[name].known = array("q", np.sort(hashes.values.to_numpy()).tobytes())
+        if settings.scope.max_pages_per_host:
+            counted = rows.filter(rows["pages"].is_valid())
+            pages |= zip(counted["site"].to_pylist(), counted["pages"].to_pylist(), strict=True)
+    for name, site in frontier.sites.items():
+        site.new_pages = (settings.scope.max_pages_per_host or math.inf) - pages.get(name, 0)
     if number is not None:
         frontier.allowance = replace(job.allowances[number])
     return number, frontier, sorted(items, key=lambda item: (item.datum.depth, item.datum.url))

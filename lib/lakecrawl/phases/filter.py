@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from lakecrawl.datum import Datum
 from lakecrawl.parsers.discoveries import Found
-from lakecrawl.phases.rows import link_row
+from lakecrawl.phases.rows import link_rows
 from lakecrawl.phases.sql import HELD_LIST, rows_of, sql_list
 from lakecrawl.store.schemas import CRAWL_PARSE, CRAWLDB, ddl
 from lakecrawl.urls.policy import LinkPolicy
@@ -50,7 +50,7 @@ def admitted_links(crawldb: DataFrame, parse_data: DataFrame, policy: LinkPolicy
     moves = crawldb.where("status LIKE 'redir%'").selectExpr(source, "1", "redirect_to", "'R'", "reason")
     skipped = links.union(moves).where(f"url IS NOT NULL AND skipped NOT IN {sql_list(final)}")
     return skipped.join(crawldb.select("url"), "url", "left_anti").mapInArrow(
-        partial(_admit, policy), ddl(CRAWL_PARSE.columns)
+        partial(_admit, policy), ddl(list(CRAWL_PARSE.task_schema))
     )
 
 
@@ -61,5 +61,5 @@ def _admit(policy: LinkPolicy, batches: Iterator[pa.RecordBatch]) -> Iterator[pa
             source = Datum(**link["source"])
             target = source.child(link["url"], link["hop"], source.score / link["siblings"])
             if not (policy.refusal_of_known(target) or policy.site_refusal(source.url, target.url)):
-                admitted.append(link_row(Found(target)))
-        yield pa.RecordBatch.from_pylist(admitted, CRAWL_PARSE.schema)
+                admitted.append(Found(target))
+        yield link_rows(admitted)

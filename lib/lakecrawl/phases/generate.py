@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakecrawl.fetcher.connections import Unreachable, look_up
-from lakecrawl.phases.sql import HELD_LIST, later, site_of, sql_time
+from lakecrawl.phases.sql import HELD_LIST, for_arrow, later, site_of, sql_time
 from lakecrawl.scoring import Opic
 from lakecrawl.settings import Settings
 from lakecrawl.store.schemas import CRAWL_GENERATE, DATUM_NAMES, sql_text
@@ -20,6 +20,7 @@ from lakecrawl.store.tables import Report
 SKIPPED_GROWTH = 4
 SAMPLED = 100_000
 BEST_FIRST = "priority DESC, depth, url"
+LAST = -1e300
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def select_due(crawldb: DataFrame, hosts: DataFrame, due: Due, settings: Setting
 def with_priority(rows: DataFrame, settings: Settings, scorer: Opic) -> DataFrame:
     order = settings.generate.order
     value = scorer.sort_value(F.col("score")) if order == "score" else F.expr("-depth" if order == "depth" else order)
-    return rows.withColumn("priority", F.coalesce(value.cast("double"), F.lit(-1e300))).selectExpr(
+    return rows.withColumn("priority", value.cast("double")).selectExpr(
         *DATUM_NAMES, "host", "domain", f"{site_of('host')} AS site", "priority"
     )
 
@@ -102,7 +103,8 @@ def best(rows: DataFrame, count: int) -> DataFrame:
 def thresholds(rows: DataFrame, total: int, counts: list[int]) -> list[float]:
     """For each count, a priority that about that many rows reach, judged from a sample."""
     fraction = min(1.0, SAMPLED / total)
-    sample = sorted(rows.select("priority").sample(fraction, seed=1).toArrow()["priority"].to_pylist(), reverse=True)
+    priorities = rows.select("priority").sample(fraction, seed=1).toArrow()["priority"]
+    sample = sorted(priorities.drop_null().to_pylist(), reverse=True)
     places = [max(int(count * fraction), 10) for count in counts]
     return sorted({sample[place] for place in places if place < len(sample) // 2}, reverse=True)
 
@@ -114,6 +116,7 @@ def _best_per(rows: DataFrame, key: str, count: str, at_most: int) -> DataFrame:
 
 def deal(rows: DataFrame, queue_by: str, lists: int) -> DataFrame:
     """Give each queue to one list. Queues are dealt by size, back and forth, so that lists come out even."""
+    rows = for_arrow(rows)
     if queue_by == "ip":
         ordered = rows.repartition("site").sortWithinPartitions("site", "host").withColumn("queue", F.col("site"))
         rows = ordered.mapInArrow(_queue_by_address, ordered.schema)
@@ -123,7 +126,7 @@ def deal(rows: DataFrame, queue_by: str, lists: int) -> DataFrame:
     turn = f"(dense_rank() OVER (ORDER BY size DESC, queue) - 1) % {2 * lists}"
     rows = rows.selectExpr("*", f"{turn} AS turn")
     rows = rows.selectExpr("*", f"CAST(least(turn, {2 * lists - 1} - turn) AS INT) AS fetch_list")
-    return rows.select(CRAWL_GENERATE.task_schema.names)
+    return rows.fillna({"priority": LAST}).select(CRAWL_GENERATE.task_schema.names)
 
 
 def _queue_by_address(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -3,20 +3,30 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.store.schemas import HOST_STATE, HOSTDB, STATUSES
-
-_STATE_NAMES = [entry.name for entry in HOST_STATE]
+from lakecrawl.store.schemas import HOSTDB, STATE_NAMES, STATUSES
 
 
 def latest_states(hostdb: DataFrame, visits: DataFrame | None) -> DataFrame:
-    states = hostdb.where("visited_at IS NOT NULL").select(_STATE_NAMES)
+    states = hostdb.where("visited_at IS NOT NULL").select(STATE_NAMES)
     if visits is None:
         return states
-    both = states.unionByName(visits.select(_STATE_NAMES))
+    both = states.unionByName(visits.select(STATE_NAMES))
     return both.groupBy("host").agg(F.expr("max_by(struct(*), visited_at) AS state")).select("state.*")
 
 
-def hostdb(crawldb: DataFrame, states: DataFrame) -> DataFrame:
+def count_urls(crawldb: DataFrame) -> DataFrame:
     counts = [F.expr(f"count_if(status = '{status}') AS {status}") for status in STATUSES]
-    hosts = crawldb.groupBy("host").agg(F.count("*").alias("urls"), *counts)
-    return hosts.join(states, "host", "left").select(HOSTDB.names)
+    return crawldb.groupBy("host").agg(F.count("*").alias("urls"), *counts)
+
+
+def recount_urls(hostdb: DataFrame, before: DataFrame, after: DataFrame) -> DataFrame:
+    """What `count_urls` would give, from the last counts and the crawldb rows that have changed since."""
+    names = ["urls", *STATUSES]
+    rows = hostdb.select("host", *names)
+    for side, sign in ((before, -1), (after, 1)):
+        rows = rows.union(side.selectExpr("host", str(sign), *(f"IF(status = '{s}', {sign}, 0)" for s in STATUSES)))
+    return rows.groupBy("host").agg(*(F.sum(name).alias(name) for name in names))
+
+
+def hostdb(counts: DataFrame, states: DataFrame) -> DataFrame:
+    return counts.join(states, "host", "left").select(HOSTDB.names)

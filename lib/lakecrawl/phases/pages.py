@@ -13,7 +13,6 @@ from lakecrawl.parsers.sandbox import map_safely
 from lakecrawl.settings import Settings
 from lakecrawl.store.schemas import PAGES, TEXT, ddl, sql_text
 from lakecrawl.urls.policy import LinkPolicy
-from lakecrawl.urls.scope import Scope
 
 BATCH_CHARACTERS = 2**20
 
@@ -35,7 +34,7 @@ def candidates(crawldb: DataFrame, hosts: DataFrame, settings: Settings) -> Data
 
 
 def extract(
-    todo: DataFrame, content: DataFrame, parse_text: DataFrame, parse_data: DataFrame, settings: Settings
+    todo: DataFrame, content: DataFrame, parse_text: DataFrame, parse_data: DataFrame, policy: LinkPolicy
 ) -> DataFrame:
     """`todo` is broadcast, so that bodies never enter a shuffle."""
     key, small = ["segment", "url"], todo.select("segment", "url", "opt_outs", "content_signal")
@@ -46,9 +45,7 @@ def extract(
         parsed = parse_text.join(F.broadcast(unstored), key).join(parse_data, key)
         facts = "struct(text, title, author, published_at, meta, media_type) AS parsed"
         stored = stored.unionByName(parsed.selectExpr(*small.columns, facts), allowMissingColumns=True)
-    return stored.drop("segment").mapInArrow(
-        partial(_extract, LinkPolicy(settings, Scope.of("any", []))), ddl(EXTRACTED)
-    )
+    return stored.drop("segment").mapInArrow(partial(_extract, policy), ddl(EXTRACTED))
 
 
 def _extract(policy: LinkPolicy, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

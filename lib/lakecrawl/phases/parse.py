@@ -8,22 +8,24 @@ from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.datum import Datum
 from lakecrawl.parsers.discoveries import Discoveries
 from lakecrawl.parsers.page import Payload, failed_page, parse_page
 from lakecrawl.parsers.sandbox import map_safely
-from lakecrawl.phases.rows import Recorder
+from lakecrawl.phases.rows import Recorder, datums_of
+from lakecrawl.phases.sql import for_arrow
 from lakecrawl.scoring import Opic
 from lakecrawl.store.schemas import DATUM_NAMES
 from lakecrawl.store.tables import Report
 from lakecrawl.urls.policy import LinkPolicy
 
+_RESPONSE = ("headers", "body", "truncated")
+
 
 def payloads(content: DataFrame, datums: DataFrame) -> DataFrame:
     """The datums are broadcast, so that bodies never enter a shuffle."""
-    small = datums.select("url", F.struct(*DATUM_NAMES).alias("datum"))
     bodies = content.where("http_status BETWEEN 200 AND 299")
-    return bodies.join(F.broadcast(small), "url").select("datum", "headers", "body", "truncated")
+    rows = bodies.select("url", *_RESPONSE).join(F.broadcast(datums.select(DATUM_NAMES)), "url")
+    return for_arrow(rows)
 
 
 def parse_payloads(
@@ -31,9 +33,11 @@ def parse_payloads(
 ) -> Iterator[tuple[str, pa.RecordBatch] | Report]:
     recorder, discoveries = Recorder(), Discoveries(scorer)
     jobs = (
-        Payload(Datum(**row["datum"]), dict(row["headers"]), row["body"], row["truncated"])
+        Payload(datum, dict(headers), body, truncated)
         for batch in batches
-        for row in batch.to_pylist()
+        for datum, headers, body, truncated in zip(
+            datums_of(batch), *(batch[name].to_pylist() for name in _RESPONSE), strict=True
+        )
     )
     work, timeout_s = partial(parse_page, policy=policy), policy.settings.parse.timeout_s
     for payload, page in map_safely(work, failed_page, jobs, timeout_s=timeout_s, dumps=cloudpickle.dumps):

@@ -1,5 +1,6 @@
 """Turn what a task fetches and parses into Arrow batches, cut by size, and count it."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate, chain
@@ -8,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakecrawl.datum import PAGE_OUTCOMES, Outcome
+from lakecrawl.datum import PAGE_OUTCOMES, Datum, Outcome
 from lakecrawl.fetcher.engine import Followed
 from lakecrawl.fetcher.outcomes import Attempt
 from lakecrawl.parsers.bodies import split_content_type
@@ -22,11 +23,11 @@ from lakecrawl.urls.hosts import domain_of, host_of, without_www
 BATCH_BYTES = 4 * 2**20
 ROW_BYTES = 300
 LINK_BYTES = 100
+LINKS_PER_BATCH = 2**14
 MAX_DISCOVERIES = 200_000
 
 _STORED = (Outcome.SUCCESS, Outcome.MOVED, Outcome.TEMP_MOVED)
 _datum_values = attrgetter(*schemas.DATUM_NAMES)
-_link_values = attrgetter(*schemas.LINK_NAMES)
 
 
 class Recorder:
@@ -122,8 +123,9 @@ class Recorder:
     def links(self, discoveries: Discoveries, *, everything: bool = False) -> None:
         if not everything and len(discoveries) < MAX_DISCOVERIES:
             return
-        for found in discoveries.drain():
-            self.add(CRAWL_PARSE, link_row(found))
+        found = discoveries.drain()
+        for start in range(0, len(found), LINKS_PER_BATCH):
+            self._full.append((CRAWL_PARSE.name, link_rows(found[start : start + LINKS_PER_BATCH])))
 
     def _cut(self, table: Table) -> None:
         rows, schema = self._rows.pop(table), table.task_schema
@@ -132,11 +134,23 @@ class Recorder:
         self._full.append((table.name, pa.RecordBatch.from_arrays(arrays, schema=schema)))
 
 
-def link_row(found: Found) -> dict[str, Any]:
-    datum, host = found.datum, host_of(found.datum.url)
-    row = dict(zip(schemas.LINK_NAMES, _link_values(datum), strict=True))
-    row |= {"url": datum.url, "kind": "link", "score": datum.score, "is_sitemap": datum.is_sitemap}
-    return row | {"host": host, "domain": domain_of(host), "lastmod": found.lastmod}
+def link_rows(found: list[Found]) -> pa.RecordBatch:
+    """Rows of crawl_parse, made a column at a time, since there are several for each page."""
+    datums, schema = [entry.datum for entry in found], CRAWL_PARSE.task_schema
+    values = {name: list(map(attrgetter(name), datums)) for name in ("url", "score", "is_sitemap", *schemas.LINK_NAMES)}
+    hosts = list(map(host_of, values["url"]))
+    values |= {"host": hosts, "domain": list(map(domain_of, hosts)), "kind": ["link"] * len(found)}
+    values["lastmod"] = [entry.lastmod for entry in found]
+    arrays = [pa.array(values[c.name], c.type) if c.name in values else pa.nulls(len(found), c.type) for c in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def datums_of(batch: pa.RecordBatch) -> Iterator[Datum]:
+    values = {name: batch[name].to_pylist() for name in schemas.DATUM_NAMES}
+    values["metadata"] = [entries or None for entries in values["metadata"]]
+    for name in ("seed", "status", "hop_path"):  # these repeat, and a list is long
+        values[name] = list(map(sys.intern, values[name]))
+    return map(Datum, *values.values())
 
 
 def _array(values: list[Any], entry: pa.Field) -> pa.Array:

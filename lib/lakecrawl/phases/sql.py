@@ -39,4 +39,19 @@ def rows_of(table: Table, rows: DataFrame, values: dict[str, str], otherwise: st
     )
 
 
+def hashed(rows: DataFrame) -> DataFrame:
+    """For joining and grouping `BY_URL`. Spark sorts quickly by a key's first 8 bytes, which all URLs share."""
+    return rows.selectExpr("*", "xxhash64(url) AS url_hash")
+
+
+def for_arrow(rows: DataFrame) -> DataFrame:
+    """With null lists and maps made empty. Spark takes quadratic time to hand a run of null ones to Python."""
+    empty = {"array": "array()", "map": "map()"}
+    kinds = {entry.name: entry.dataType.typeName() for entry in rows.schema}
+    return rows.selectExpr(
+        *(f"coalesce({name}, {empty[kind]}) AS {name}" if kind in empty else name for name, kind in kinds.items())
+    )
+
+
 HELD_LIST = sql_list(HELD)
+BY_URL = ["url_hash", "url"]

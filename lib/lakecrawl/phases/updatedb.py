@@ -5,7 +5,7 @@ from datetime import datetime
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.phases.sql import HELD_LIST, later, rows_of, site_of, sql_time
+from lakecrawl.phases.sql import BY_URL, HELD_LIST, hashed, later, rows_of, site_of, sql_time
 from lakecrawl.phases.transitions import EVENT_OF, TRANSITIONS
 from lakecrawl.scoring import Opic
 from lakecrawl.settings.schema import DAY_S, RecrawlSettings
@@ -26,7 +26,8 @@ def updatedb(
     additions: bool = True,
 ) -> DataFrame:
     """The rows that the segment touches, as they are to be. Rows that already have it applied are left out."""
-    rows = _news(fetches, parses).join(crawldb.select("url", F.struct("*").alias("old")), "url", "left")
+    old = hashed(crawldb.select("url", F.struct("*").alias("old")))
+    rows = _news(fetches, parses).join(old, BY_URL, "left")
     rows = rows.where(f"NOT (old.updated_by <=> {sql_text(segment)})")
     may_add = "link IS NOT NULL" if additions else "link IS NOT NULL AND attempt IS NOT NULL"
     rows = rows.where(f"old IS NOT NULL OR ({may_add})")
@@ -34,12 +35,6 @@ def updatedb(
     rows = rows.withColumn("new_score", scorer.updated(F.col("score"), F.expr("coalesce(link_score, 0)")))
     values = _after_fetch(segment) | _schedule(now, recrawl) | _after_links()
     return rows_of(CRAWLDB, rows, values | {"score": "new_score", "updated_by": sql_text(segment)})
-
-
-def touched_rows(crawldb: DataFrame, fetches: DataFrame, parses: DataFrame) -> DataFrame:
-    """The segment's URLs are broadcast as hashes, so that a large crawldb is read and never shuffled."""
-    hashes = fetches.select("url").union(parses.select("url")).selectExpr("xxhash64(url) AS touched")
-    return crawldb.join(F.broadcast(hashes), F.expr("xxhash64(url) = touched"), "left_semi")
 
 
 def _news(fetches: DataFrame, parses: DataFrame) -> DataFrame:
@@ -64,7 +59,9 @@ def _news(fetches: DataFrame, parses: DataFrame) -> DataFrame:
         "max(is_sitemap) AS listed",
         "min(scope_root) AS new_root",
     ]
-    return attempts.unionByName(parsed, allowMissingColumns=True).groupBy("url").agg(*map(F.expr, aggregates))
+    # Tasks have already reduced their links, so doing so again before the shuffle would only cost a sort.
+    rows = hashed(attempts.unionByName(parsed, allowMissingColumns=True)).repartition(*BY_URL)
+    return rows.groupBy(BY_URL).agg(*map(F.expr, aggregates))
 
 
 def _with_defaults(rows: DataFrame, now: datetime, recrawl: RecrawlSettings, scorer: Opic) -> DataFrame:

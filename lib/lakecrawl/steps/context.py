@@ -25,6 +25,7 @@ from lakecrawl.urls.scope import Scope
 
 MAX_SCOPE_SEEDS = 2_000_000
 SMALL_BYTES = 2 * 2**20
+SMALL_ROWS = 30_000
 
 
 @dataclass
@@ -39,9 +40,14 @@ class Context:
     def scorer(self) -> Opic:
         return scorer_for(self.settings)
 
+    @cached_property
+    def rules(self) -> LinkPolicy:
+        """The policy without a scope, which takes no reading of the crawldb."""
+        return LinkPolicy(self.settings)
+
     def load_plugins(self) -> None:
         """So that a bad one stops the command before it does anything."""
-        _ = self.scorer, LinkPolicy(self.settings, Scope.of("any", []))
+        _ = self.scorer, self.rules
         for host in self.settings.hosts.values():
             plugins.load(host.session)
         for module in plugins.in_this_folder:
@@ -58,11 +64,8 @@ class Context:
         tables, waiting = self.store.tables, [segment.segment for segment in self.store.ledger.open()]
         small = (
             isinstance(tables, LocalTables)
-            and (
-                sum(map(tables.size_bytes, (schemas.CRAWLDB, *read_whole)))
-                + tables.size_bytes(schemas.CRAWL_PARSE, waiting)
-            )
-            < SMALL_BYTES
+            and sum(map(tables.size_bytes, read_whole)) < SMALL_BYTES
+            and tables.count(schemas.CRAWLDB) + tables.count(schemas.CRAWL_PARSE, waiting) < SMALL_ROWS
         )
         # A Parquet batch is counted in rows, and a row of content can be 10 MiB.
         with_bodies = schemas.CONTENT in read_whole or not tables.is_local

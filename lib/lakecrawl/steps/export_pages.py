@@ -50,7 +50,7 @@ def mirror(export: Export) -> None:
         chosen = export.up_to_date(PAGES, pages).select("url").join(context.crawldb(), "url")
     wanted = chosen.selectExpr("url", "content_segment AS segment").localCheckpoint()
     context.suit_to(CONTENT)
-    max_bytes = max(context.settings.fetch.max_bytes, sitemaps.MAX_BYTES)
+    max_bytes = sitemaps.body_limit(context.settings, is_sitemap=True)
     with _folder(export, "mirror") as folder:
         for segments, _ in chunks_of_segments(wanted):
             rows = context.store.tables.scan(CONTENT, segments).where("http_status BETWEEN 200 AND 299")

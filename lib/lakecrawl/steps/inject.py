@@ -17,8 +17,6 @@ from lakecrawl.phases import inject as phase
 from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
 from lakecrawl.store.ledger import utc_now
-from lakecrawl.urls.policy import LinkPolicy
-from lakecrawl.urls.scope import Scope
 from lakecrawl.urls.seeds import BadLine, Seed, read_seeds, seed_url
 
 Seeds = str | os.PathLike[str] | DataFrame | Iterable[str | os.PathLike[str]]
@@ -94,7 +92,7 @@ def _lines(path: Path) -> Iterable[str]:
 
 def as_frame(context: Context, found: SeedList) -> DataFrame:
     tables = context.store.tables
-    rewrite = LinkPolicy(context.settings, Scope.of("any", [])).rewrite
+    rewrite = context.rules.rewrite
     sources = [tables.spark.read.text(source) if isinstance(source, str) else source for source in found.frames]
     frames = [phase.seeds_from_frame(source, rewrite) for source in sources]
     if found.seeds:

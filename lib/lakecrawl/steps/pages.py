@@ -85,7 +85,7 @@ def chunks_of_segments(todo: DataFrame) -> Iterator[tuple[list[str], int]]:
 def _update(context: Context, todo: DataFrame, segments: list[str]) -> tuple[int, int]:
     tables = context.store.tables
     sources = [tables.scan(table, segments) for table in (CONTENT, PARSE_TEXT, PARSE_DATA)]
-    extracted = phase.extract(todo, sources[0], sources[1], sources[2], context.settings)
+    extracted = phase.extract(todo, sources[0], sources[1], sources[2], context.rules)
     extracted = extracted.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY)
     changes = phase.changes(context.scan(PAGES), extracted, todo)
     written, dropped = one(changes, "(count_if(verdict = 'wanted'), count_if(verdict != 'wanted'))")

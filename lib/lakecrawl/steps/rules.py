@@ -9,8 +9,6 @@ from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.schemas import CRAWL_FETCH, PARSE_DATA
-from lakecrawl.urls.policy import LinkPolicy
-from lakecrawl.urls.scope import Scope
 
 
 def apply_if_changed(context: Context) -> None:
@@ -53,4 +51,4 @@ def add_links(context: Context, links: DataFrame) -> None:
 
 
 def _digest(context: Context) -> str:
-    return xxh64_hexdigest(LinkPolicy(context.settings, Scope.of("any", [])).describe_rules().encode())
+    return xxh64_hexdigest(context.rules.describe_rules().encode())

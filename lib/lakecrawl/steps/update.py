@@ -1,16 +1,16 @@
 """The steps that change the crawldb after a fetch: updatedb and dedup."""
 
+from functools import partial
+
 from lakecrawl.phases import dedup as dedup_phase
+from lakecrawl.phases import hostdb
 from lakecrawl.phases import updatedb as phase
-from lakecrawl.phases.hostdb import hostdb
 from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
 from lakecrawl.steps.parse import parse
 from lakecrawl.store.ledger import Segment, State, utc_now
 from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, CRAWLDB, HOSTDB, STATUSES
-
-WORTH_NARROWING = 1_000_000
-MAX_BROADCAST_URLS = 3_000_000
+from lakecrawl.store.tables import WORTH_NARROWING, Revision
 
 
 def updatedb(context: Context, name: str | None = None, *, additions: bool = True) -> Result:
@@ -39,28 +39,44 @@ def settle(context: Context) -> None:
 def _apply(context: Context, segment: Segment, additions: bool) -> None:
     store = context.store
     store.ledger.mark(segment, State.UPDATING)
-    crawldb, fetches, parses = context.crawldb(), context.scan(CRAWL_FETCH, segment), context.scan(CRAWL_PARSE, segment)
-    if store.tables.count(CRAWLDB) > WORTH_NARROWING and parses.count() + segment.generated < MAX_BROADCAST_URLS:
-        crawldb = phase.touched_rows(crawldb, fetches, parses)
-    changes = phase.updatedb(
-        crawldb,
-        fetches,
-        parses,
+    fetches, parses = context.scan(CRAWL_FETCH, segment), context.scan(CRAWL_PARSE, segment)
+    change = partial(
+        phase.updatedb,
+        fetches=fetches,
+        parses=parses,
         segment=segment.segment,
         now=utc_now(),
         recrawl=context.settings.recrawl,
         scorer=context.scorer,
         additions=additions,
     )
-    context.update_crawldb(changes)
+    was_counted = store.info.get("hostdb_counts") == _counted_versions(context)
+    revision = store.tables.revise(CRAWLDB, fetches.select("url").union(parses.select("url")), change)
     if store.info.get("deduplicated"):
+        revised = store.tables.version(CRAWLDB)
         context.update_crawldb(dedup_phase.release_orphans(context.crawldb()))
-    update_hostdb(context)
+        was_counted &= store.tables.version(CRAWLDB) == revised
+    update_hostdb(context, revision if was_counted else None)
     store.mark_end_of(segment, updated_at=utc_now())
 
 
-def update_hostdb(context: Context) -> None:
-    context.store.tables.overwrite(HOSTDB, hostdb(context.crawldb(), context.host_states()))
+def update_hostdb(context: Context, revision: Revision | None = None) -> None:
+    """`revision` is all that has happened to the crawldb since its URLs were last counted."""
+    if revision:
+        counts = hostdb.recount_urls(context.scan(HOSTDB), revision.before, revision.after)
+    else:
+        counts = hostdb.count_urls(context.crawldb())
+    context.store.tables.overwrite(HOSTDB, hostdb.hostdb(counts, context.host_states()))
+    if versions := _counted_versions(context):
+        context.store.note(hostdb_counts=versions)
+
+
+def _counted_versions(context: Context) -> list[int]:
+    """Empty for a crawldb that is as quick to count afresh, or that gives no revisions."""
+    tables = context.store.tables
+    if not tables.is_local or tables.count(CRAWLDB) <= WORTH_NARROWING:
+        return []
+    return [tables.version(CRAWLDB), tables.version(HOSTDB)]
 
 
 def statuses(context: Context) -> dict[str, int]:

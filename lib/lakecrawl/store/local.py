@@ -21,14 +21,16 @@ import pyarrow.parquet as pq
 from lakecrawl.errors import CrawlError
 from lakecrawl.store import schemas
 from lakecrawl.store.schemas import Table
-from lakecrawl.store.tables import PROPERTIES, Staged, Step, Tables, Work
-from lakecrawl.store.task_files import FILE_ROWS, copy_without, flush, write_files
+from lakecrawl.store.splitting import FILE_ROWS, split_files
+from lakecrawl.store.tables import MAX_KEYS, PROPERTIES, WORTH_NARROWING, Change, Revision, Staged, Step, Tables, Work
+from lakecrawl.store.task_files import flush, write_files
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
     from pyspark.sql import DataFrame, SparkSession
 
 FILES_WORTH_COMPACTING = 4
+WORTH_TASKS = 100_000
 REPLACE_WHOLE_BYTES = 16 * 2**20
 
 
@@ -72,14 +74,16 @@ class LocalTables(Tables):
         return [str(self.folder / table.name / path) for path in paths]
 
     def scan(self, table: Table, segments: Sequence[str] | None = None) -> "DataFrame":
-        reader = self.spark.read.schema(schemas.ddl(table.columns)).option("__globPaths__", "false")
-        files = [f"file:{path}" for path in self.files(table, segments)]
-        if table.by_segment and files:
-            reader = reader.option("basePath", f"{self.location}/{table.name}")
-        return reader.parquet(*files).select(table.names)
+        return self._read_files(table, self.files(table, segments))
 
-    def count(self, table: Table) -> int:
-        return sum(pq.read_metadata(path).num_rows for path in self.files(table))
+    def _read_files(self, table: Table, paths: Sequence[str | Path]) -> "DataFrame":
+        reader = self.spark.read.schema(schemas.ddl(table.columns)).option("__globPaths__", "false")
+        if table.by_segment and paths:
+            reader = reader.option("basePath", f"{self.location}/{table.name}")
+        return reader.parquet(*(f"file:{path}" for path in paths)).select(table.names)
+
+    def count(self, table: Table, segments: Sequence[str] | None = None) -> int:
+        return _rows_in(self.files(table, segments))
 
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         return [row for path in self.files(table) for row in pq.ParquetFile(path).read().to_pylist()]
@@ -96,43 +100,74 @@ class LocalTables(Tables):
     def overwrite(self, table: Table, rows: "DataFrame", where: str | None = None) -> None:
         if where or table.by_segment or table.has_change_feed:
             return super().overwrite(table, rows, where)
-        self._replace_files(table, self._draft(table, rows), replaced=None)
+        self._keep_only(table, self._draft(table, rows))
+
+    def merge(self, table: Table, changes: "DataFrame", *keys: str, delete_when: str | None = None) -> None:
+        by_one_key = len(keys) == 1 and not delete_when
+        if table.has_change_feed or (not by_one_key and self.size_bytes(table) > REPLACE_WHOLE_BYTES):
+            return super().merge(table, changes, *keys, delete_when=delete_when)
+        if by_one_key:
+            drafts = self._draft(table, changes)
+            if not (count := _rows_in(drafts)):
+                return
+            if count <= MAX_KEYS:
+                return self._put_in(table, drafts, keys[0], among=self.files(table))
+            changes = self._read_files(table, drafts)
+        old = self.scan(table).selectExpr("*", "false AS changed", "false AS deleted")
+        rows = old.union(changes.selectExpr(*table.names, "true", delete_when or "false"))
+        same = "xxhash64({0}), {0}".format(", ".join(keys))  # a hash first, which sorts far quicker
+        rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {same} ORDER BY changed DESC) AS age")
+        self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
+
+    def revise(self, table: Table, keys: "DataFrame", change: Change) -> Revision | None:
+        """Each file is read once, by Arrow, and Spark sees only the rows that have the keys."""
+        [key] = keys.columns
+        if self.count(table) <= WORTH_NARROWING or _rows_in(listed := self._write(keys)) > MAX_KEYS:
+            self.merge(table, change(self.scan(table)), key)
+            return None
+        kept, taken = self._split(table, self.files(table), listed, key, take=True)
+        before = self._read_files(table, taken)
+        self._put_in(table, self._draft(table, change(before)), key, among=taken, beside=kept)
+        others = {path.name for path in kept}
+        after = [path for path in self.files(table) if Path(path).name not in others]
+        return Revision(before, self._read_files(table, after))
+
+    def _put_in(
+        self, table: Table, drafts: list[Path], key: str, *, among: Sequence[str | Path], beside: Sequence[Path] = ()
+    ) -> None:
+        """The table becomes the drafts, the rows of `among` that they do not replace, and the files `beside`."""
+        self._keep_only(table, [*drafts, *self._split(table, among, drafts, key, take=False)[0], *beside])
+
+    def _split(
+        self, table: Table, paths: Sequence[str | Path], key_files: list[Path], key: str, *, take: bool
+    ) -> tuple[list[Path], list[Path]]:
+        work = partial(split_files, table.name, key_files, key, self.scratch, take=take)
+        files = pa.table({"path": pa.array(map(str, paths), schemas.TEXT)})
+        if _rows_in(paths) > WORTH_TASKS:
+            answers = self.spark.createDataFrame(files).mapInArrow(work, "path STRING, taken BOOLEAN").collect()
+        else:
+            answers = [row for batch in work(iter(files.to_batches())) for row in batch.to_pylist()]
+        kept, taken = ([Path(row["path"]) for row in answers if row["taken"] == side] for side in (False, True))
+        return kept, taken
 
     def _draft(self, table: Table, rows: "DataFrame") -> list[Path]:
-        folder = self.scratch / uuid.uuid4().hex
         rows = rows.selectExpr(*(f"CAST(`{c.name}` AS {schemas.sql_type(c.type)})" for c in table.columns))
+        return self._write(rows.sortWithinPartitions(table.best_first, ascending=False) if table.best_first else rows)
+
+    def _write(self, rows: "DataFrame") -> list[Path]:
+        folder = self.scratch / uuid.uuid4().hex
         rows.write.option("compression", "snappy").option("maxRecordsPerFile", FILE_ROWS).parquet(f"file:{folder}")
         if not (written := sorted(folder.glob("part-*.parquet"))):
             raise self._unshared()
         return written
 
-    def _replace_files(self, table: Table, drafts: list[Path], replaced: list[str] | None) -> None:
-        """In place of the `replaced` files, or of all."""
-        files = [flush(path.replace(self.folder / table.name / path.name)) for path in drafts]
-        counted = [(path, pq.read_metadata(path).num_rows) for path in files]
-        self._commit(table, counted, "overwrite" if replaced is None else "append", replaced=replaced or ())
-
-    def _merge_large(self, table: Table, changes: "DataFrame", key: str) -> None:
-        """Tasks copy each file without its changed rows, as Arrow. Spark's MERGE takes three times as long."""
-        drafts = self._draft(table, changes)
-        if not any(pq.read_metadata(path).num_rows for path in drafts):
-            return
-        files = self.frame([pa.field("path", schemas.TEXT)], [{"path": path} for path in self.files(table)])
-        work = partial(copy_without, table.name, key, drafts, self.scratch)
-        copies = files.mapInArrow(work, "old STRING, new STRING").collect()
-        kept = [Path(row["new"]) for row in copies if row["new"]]
-        self._replace_files(table, drafts + kept, [row["old"] for row in copies])
-
-    def merge(self, table: Table, changes: "DataFrame", *keys: str, delete_when: str | None = None) -> None:
-        is_large = self.size_bytes(table) > REPLACE_WHOLE_BYTES
-        if table.has_change_feed or (is_large and (delete_when or len(keys) > 1)):
-            return super().merge(table, changes, *keys, delete_when=delete_when)
-        if is_large:
-            return self._merge_large(table, changes, *keys)
-        old = self.scan(table).selectExpr("*", "false AS changed", "false AS deleted")
-        rows = old.union(changes.selectExpr(*table.names, "true", delete_when or "false"))
-        rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY changed DESC) AS age")
-        self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
+    def _keep_only(self, table: Table, paths: list[Path]) -> None:
+        """Commit these as the table's files: some that it has, and new ones from the scratch folder."""
+        held, staying = set(self.files(table)), set(map(str, paths))
+        drafts = [(path, rows) for path in paths if str(path) not in held and (rows := _rows_in([path]))]
+        new = [(flush(path.replace(self.folder / table.name / path.name)), rows) for path, rows in drafts]
+        mode, replaced = ("append", sorted(held - staying)) if held & staying else ("overwrite", [])
+        self._commit(table, new, mode, replaced=replaced)
 
     def version(self, table: Table) -> int:
         return self.delta(table).version()
@@ -229,3 +264,7 @@ class LocalTables(Tables):
         delta = self.delta(table)
         delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
         flush(root / "_delta_log" / f"{delta.version() + 1:020}.json")
+
+
+def _rows_in(paths: Sequence[str | Path]) -> int:
+    return sum(pq.read_metadata(path).num_rows for path in paths)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 
 import pyarrow as pa
 
-from lakecrawl.datum import Datum
+from lakecrawl.datum import Datum, Status
 
 FORMAT_VERSION = 1
 
@@ -19,6 +19,8 @@ class Table:
     description: str
     columns: list[pa.Field]
     properties: dict[str, str] = field(default_factory=dict)
+    # Local files are sorted by this column, highest first, so that a search for the best rows skips most of each.
+    best_first: str | None = None
 
     @property
     def schema(self) -> pa.Schema:
@@ -109,6 +111,7 @@ CRAWLDB = Table(
         column("metadata", TEXTS, "The seed file's key=value fields"),
         column("updated_by", TEXT, "The last segment applied to the row"),
     ],
+    best_first="score",
 )
 DATUM_NAMES = [entry.name for entry in fields(Datum)]
 DATUM = CRAWLDB.pick(*DATUM_NAMES)
@@ -221,8 +224,9 @@ HOST_STATE = [
     ),
     column("variants", TEXT, "What has been learnt of its URL variants, as JSON"),
 ]
+STATE_NAMES = [entry.name for entry in HOST_STATE]
 CRAWL_HOSTS = segment_table("crawl_hosts", "A host's state at the end of a slice, on its way to hostdb", HOST_STATE)
-STATUSES = ("unfetched", "fetched", "notmodified", "redir_perm", "redir_temp", "gone", "blocked", "duplicate")
+STATUSES = tuple(status.value for status in Status)
 HOSTDB = Table(
     "hostdb",
     "One row per host",

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 MIN_JAVA = 17
+CORES_TO_OPTIMISE = 4
 EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 
 # Ours unless the user's spark-submit flags say otherwise. No result depends on any of them.
@@ -38,6 +39,7 @@ TUNING = {
     "spark.sql.files.maxPartitionBytes": str(48 * 2**20),
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # unless told to, the JVM compiles no longer method
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -205,6 +207,9 @@ def _one_machine_options() -> dict[str, str]:
         "spark.buffer.pageSize": "2m",
         "spark.cleaner.periodicGC.interval": "1min",
         "spark.sql.shuffle.partitions": str(cores()),
+        # Joining by hash, where a partition is small enough, spares sorting URLs.
+        "spark.sql.adaptive.advisoryPartitionSizeInBytes": "16m",
+        "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "16m",
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.sql.ui.retainedExecutions": "5",
         "spark.ui.retainedJobs": "20",
@@ -217,9 +222,12 @@ def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     heap_mb = min(max(psutil.virtual_memory().total // 2**20 // 4, 1024), 16_384)
-    # The optimising compiler pays only in long jobs, and takes a core from a short one.
-    flags = ["-XX:+UseParallelGC", "-Xms768m", "-Xmn512m", *([] if large else ["-XX:TieredStopAtLevel=1"])]
+    # The optimising compiler pays only in long jobs, and only where it has a core to itself.
+    optimise = large and cores() >= CORES_TO_OPTIMISE
+    flags = ["-XX:+UseParallelGC", "-Xms768m", "-Xmn512m", *([] if optimise else ["-XX:TieredStopAtLevel=1"])]
     flags += ["-XX:ReservedCodeCacheSize=256m"]  # without that compiler the default is 48 MB, which Spark fills
+    flags += ["-Darrow.enable_unsafe_memory_access=true"]  # without that compiler its bounds checks outweigh its work
+    flags += ["-XX:-DontCompileHugeMethods"]  # such as the one that Spark generates for updatedb
     flags += [f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
     _archives.append(Archive(jars.cache_folder(), java, [jars.spark_home() / "jars", *class_path]))
     flags += _archives[-1].jvm_flags()
@@ -228,6 +236,8 @@ def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),
         # On macOS a process that has loaded this much cannot safely fork.
         **({"spark.python.daemon.module": "lakecrawl.daemon"} if sys.platform == "linux" else {}),
+        "spark.sql.codegen.hugeMethodLimit": "65535",
+        "spark.sql.codegen.maxFields": "400",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
         "spark.driver.extraJavaOptions": shlex.join(flags),
     }

@@ -21,6 +21,13 @@ Report = dict[str, Any]
 # A task's work: batches in, and out come batches for named tables, and reports for the driver.
 Work = Callable[[Iterator[pa.RecordBatch]], Iterator[tuple[str, pa.RecordBatch] | Report]]
 
+# From a table's rows to those that are to replace or join them.
+Change = Callable[["DataFrame"], "DataFrame"]
+
+WORTH_NARROWING = 1_000_000
+# More keys than this are not sent to every task.
+MAX_KEYS = 3_000_000
+
 # Databricks would turn deletion vectors on, which not every outside reader can read.
 PROPERTIES = {"delta.enableDeletionVectors": "false"}
 
@@ -49,6 +56,14 @@ class Step:
 class Staged:
     step: Step
     reports: list[Report]
+
+
+@dataclass
+class Revision:
+    """The rows that left a table and those that came in their place. They can be read until the next step."""
+
+    before: "DataFrame"
+    after: "DataFrame"
 
 
 class Tables:
@@ -107,8 +122,8 @@ class Tables:
         rows = self.read(table)
         return rows if segments is None else rows.where(rows["segment"].isin(list(segments)))
 
-    def count(self, table: Table) -> int:
-        return self.read(table).count()
+    def count(self, table: Table, segments: Sequence[str] | None = None) -> int:
+        return self.scan(table, segments).count()
 
     def stream(self, rows: "DataFrame") -> Iterator[pa.RecordBatch]:
         """The rows in order, without collecting them."""
@@ -148,6 +163,21 @@ class Tables:
             )
         finally:
             self.spark.catalog.dropTempView(view)
+
+    def revise(self, table: Table, keys: "DataFrame", change: Change) -> Revision | None:
+        """Merge what `change` makes of the rows that have these keys. It may be given other rows too.
+
+        Returns the difference, where that is at hand.
+        """
+        from pyspark.sql import functions as F
+
+        [key], rows = keys.columns, self.scan(table)
+        if self.count(table) > WORTH_NARROWING and keys.count() <= MAX_KEYS:
+            # Broadcast as hashes, so that the table is read and never shuffled.
+            hashes = F.broadcast(keys.selectExpr(f"xxhash64({key}) AS touched"))
+            rows = rows.join(hashes, F.expr(f"xxhash64({key}) = touched"), "left_semi")
+        self.merge(table, change(rows), key)
+        return None
 
     def delete(self, table: Table, where: str) -> None:
         self.spark.sql(f"DELETE FROM {self.sql_name(table)} WHERE {where}")

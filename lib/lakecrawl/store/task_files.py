@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakecrawl.store import schemas
@@ -16,8 +15,6 @@ from lakecrawl.store.schemas import Table
 from lakecrawl.store.tables import Work
 
 FILE_BYTES = 256 * 2**20
-FILE_ROWS = 1_000_000
-COPIED_ROWS = 2**17
 
 
 class _ParquetFile:
@@ -75,28 +72,3 @@ def flush(path: Path) -> Path:
     with open(path, "rb") as file:
         os.fsync(file.fileno())
     return path
-
-
-def copy_without(
-    table_name: str, key: str, changes: list[Path], folder: Path, batches: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    """Copy the files that have any of the changes' keys, less those rows, joining small files as they go by."""
-    schema = schemas.TABLES[table_name].schema
-    keys = pa.concat_tables(pq.ParquetFile(path).read([key]) for path in changes)[key].combine_chunks()
-    writer, written = None, 0
-    for old in (path for batch in batches for path in batch["path"].to_pylist()):
-        file, new, done = pq.ParquetFile(old, coerce_int96_timestamp_unit="us"), None, 0
-        keep = ~pc.is_in(file.read([key])[key], keys).to_numpy()
-        if keep.all() and len(keep) > FILE_ROWS // 4:
-            continue
-        if writer is None:
-            new = str(folder / f"part-{uuid.uuid4().hex}.parquet")
-            writer, written = pq.ParquetWriter(new, schema, use_dictionary=False, write_statistics=[key]), 0
-        for rows in file.iter_batches(COPIED_ROWS, use_threads=False):
-            writer.write_batch(rows.filter(keep[done : done + rows.num_rows]).cast(schema))
-            done += rows.num_rows
-        if (written := written + done) > FILE_ROWS // 2:
-            writer = writer.close()
-        yield pa.record_batch({"old": [old], "new": pa.array([new], schemas.TEXT)})
-    if writer:
-        writer.close()

@@ -1,9 +1,8 @@
 """Decide which links are followed, and give the others a reason."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 
 from lakecrawl.datum import Datum
 from lakecrawl.plugins import Plugin
@@ -14,7 +13,7 @@ from lakecrawl.urls.hosts import domain_of, host_of, same_owner, without_www
 from lakecrawl.urls.normalise import normalise
 from lakecrawl.urls.scope import Scope
 
-CACHED_LINKS = 250_000
+CACHED_LINKS = 100_000
 
 
 # Returns the reason to skip a URL, or None.
@@ -48,9 +47,10 @@ def is_listed_by_seed(url: str, hop_path: str, via: str) -> bool:
 
 
 class LinkPolicy:
-    def __init__(self, settings: Settings, scope: Scope) -> None:
+    def __init__(self, settings: Settings, scope: Scope | None = None) -> None:
+        """Without a scope, every URL is in it."""
         self.settings = settings
-        self.scope = scope
+        self.scope = scope or Scope.of("any", [])
         self.focus = Focus(settings.focus)
         self.parsers = {kind.lower(): Plugin.of(parser) for kind, parser in settings.plugins.parsers.items()}
         self.parse_filters = list(map(Plugin.of, settings.plugins.parse_filters))
@@ -60,10 +60,8 @@ class LinkPolicy:
             *nutch_files.filters_of(settings.nutch),
             *map(Plugin.of, settings.plugins.url_filters),
         ]
-        self._built_in_filters: list[UrlFilter] = [
-            self.focus.url_refusal,
-            partial(traps.trap_in, limits=settings.traps),
-        ]
+        focused = settings.focus.url_keywords or settings.focus.extensions
+        self._all_filters = [*self._filters, *([self.focus.url_refusal] if focused else [])]
         self._normalisers: list[Callable[[str], str | None]] = list(map(Plugin.of, settings.plugins.normalisers))
         if settings.nutch.regex_normalize:
             self._normalisers.insert(0, nutch_files.RegexNormaliser.read(settings.nutch.regex_normalize))
@@ -80,17 +78,16 @@ class LinkPolicy:
 
     def judge(self, reference: str, base: str, origin: str) -> Verdict:
         """A link's URL, and why no page may lead there. `origin` is the base's."""
-        url = self.rewrite(normalise(reference, base))
+        url = normalise(reference, base)
+        if self._normalisers:
+            url = self.rewrite(url)
         if url is None:
             return None, "invalid_url"
-        anywhere = self.verdicts_on("")
-        if url not in anywhere:
-            anywhere[url] = (url, self.refusal(url))
-            self._judged_count += 1
+        verdict = url, self.refusal(url)
         if reference.startswith(("/", "https://", "http://")):
-            self._judged.setdefault(origin, {})[reference] = anywhere[url]
+            self._judged.setdefault(origin, {})[reference] = verdict
             self._judged_count += 1
-        return anywhere[url]
+        return verdict
 
     def refusal(self, url: str) -> str | None:
         return "out_of_scope" if url not in self.scope else self.filter_refusal(url)
@@ -104,10 +101,10 @@ class LinkPolicy:
         return reason or ("max_depth" if self.is_too_deep(datum.depth) else None)
 
     def filter_refusal(self, url: str) -> str | None:
-        for url_filter in self._filters + self._built_in_filters:
+        for url_filter in self._all_filters:
             if reason := url_filter(url):
                 return reason
-        return None
+        return traps.trap_in(url, self.settings.traps)
 
     def rewrite(self, url: str | None) -> str | None:
         """After the user's normalisers, ours runs again, so that whatever they give has one spelling."""
@@ -160,5 +157,10 @@ class LinkPolicy:
         return target, "external_link" if leaves else self.refusal(url)
 
     def adopt_root(self, datum: Datum) -> None:
-        if datum.scope_root and datum.hop_path and self.scope.add_root(datum.seed, datum.scope_root):
-            self._judged.clear()
+        if datum.scope_root and datum.hop_path:
+            self.adopt_roots(datum.seed, [datum.scope_root])
+
+    def adopt_roots(self, seed: str, roots: Iterable[str]) -> None:
+        for root in roots:
+            if self.scope.add_root(seed, root):
+                self._judged.clear()

@@ -12,6 +12,7 @@ class Scope:
         self.mode = mode
         self.seed_count = seed_count
         self.moves = 0
+        self.moved: dict[str, list[str]] = {}
         self._roots = set(roots)
         self._keys = Counter(map(self._key, self._roots))
 
@@ -39,7 +40,7 @@ class Scope:
         return self._key(url.partition("?")[0] + "/") in self._keys
 
     def describe(self) -> list[str]:
-        return [] if self.mode == "any" else sorted(self._keys)
+        return sorted(self._keys)
 
     def root_after_redirect(self, seed: str, target: str) -> str | None:
         """The root that a seed's redirect adds: only within its domain, or when it is the only seed."""
@@ -54,6 +55,7 @@ class Scope:
         if root in self._roots and not replaces:
             return False
         self.moves += 1
+        self.moved.setdefault(seed, []).append(root)
         if replaces:
             self._roots.remove(seed)
             self._keys -= Counter([self._key(seed)])
