@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+JOBS = Path(__file__).resolve().parents[1] / "jobs"
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -22,7 +24,9 @@ class Cost:
 
 def run(*command: object, stop_after_s: float = math.inf) -> Cost:
     with tempfile.TemporaryFile("w+") as output:
-        cost = _watch(psutil.Popen([str(word) for word in command], stdout=output), stop_after_s)
+        cost = _watch(
+            psutil.Popen([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=output), stop_after_s
+        )
         output.seek(0)
         return replace(cost, printed=output.read())
 
@@ -51,5 +55,5 @@ def lakecrawl(*arguments: object, stop_after_s: float = math.inf) -> Cost:
 def spark_submit(job: str, *arguments: object) -> Cost:
     """With no flags, so in Spark's default heap of 1 GB."""
     programs = Path(sys.executable).parent
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    return run(programs / "spark-submit", Path(__file__).resolve().parents[1] / "jobs" / f"{job}.py", *arguments)
+    os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    return run(programs / "spark-submit", JOBS / f"{job}.py", *arguments)

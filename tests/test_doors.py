@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lakecrawl.cli.main import main
-from tests.helpers import ROOT, column, lakecrawl
+from tests.helpers import ROOT, column, json_lines, lakecrawl
 from tests.sites import page
 
 BIN = Path(sys.executable).parent
@@ -70,3 +70,16 @@ def test_every_phase_under_a_bare_spark_submit(serve, tmp_path):
         assert json.loads(spark_submit(job, "--json", cwd=tmp_path).stdout)["segment"]
     assert column(tmp_path / "crawl", site, "status") == {"/": "fetched", "/a": "unfetched"}
     assert "Fetched 1 page" in spark_submit("crawl", cwd=tmp_path).stdout
+
+
+def test_an_export_of_tables_that_are_up_to_date_needs_no_java(serve, new_crawl, tmp_path):
+    site, crawl = serve({"/": page("/a", text="first"), "/a": page(text="second")}), new_crawl()
+    crawl.run(site.url(), pages=True), crawl.invertlinks()
+
+    def export(kind, *options):
+        return lakecrawl("export", kind, kind, "--store", crawl.store.folder, *options, cwd=tmp_path, env={"PATH": ""})
+
+    assert [export(kind).returncode for kind in ("jsonl", "graph", "warc")] == [0] * 3
+    assert sorted(row["url"] for row in json_lines(tmp_path / "jsonl")) == [site.url(), site.url("/a")]
+    assert (tmp_path / "graph").read_text() == f"{site.url()}\t{site.url('/a')}\n"
+    assert "Java 17" in export("jsonl", "--set", "focus.keywords=first").stderr

@@ -7,7 +7,6 @@ from lakecrawl.cli.main import main
 from lakecrawl.settings import layers
 from lakecrawl.urls.nutch_files import RegexFilter, RegexNormaliser, java_regex
 from lakecrawl.urls.policy import LinkPolicy
-from lakecrawl.urls.scope import Scope
 from tests.helpers import policy_for
 
 
@@ -83,6 +82,6 @@ def test_a_conf_folder_becomes_our_toml(data, tmp_path, capsys):
     assert (settings.agent.name, settings.fetch.delay_s, settings.generate.count_by) == ("My-Bot", 2.5, "domain")
     assert toml.endswith("solr.password\n# No equivalent: wait\n# No equivalent: plug-in indexer-solr\n")
     assert "s3cret" not in toml
-    policy = LinkPolicy(settings, Scope.of("any", []))
+    policy = LinkPolicy(settings)
     assert policy.judge("/a//b?sid=12", "http://a.example/", "http://a.example") == ("http://a.example/a/b", None)
     assert policy.refusal("http://a.example/?q=1") == "regex_urlfilter"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from xxhash import xxh3_128
 
 from lakecrawl.parsers.bodies import web_codec
+from lakecrawl.parsers.html import tidy_lines
 from lakecrawl.parsers.signatures import signature, text_profile
 from lakecrawl.parsers.trees import build_tree
 from tests import helpers
@@ -180,3 +181,10 @@ def test_signatures():
     assert signature("profile", "u", b"b", "a b") == xxh3_128(b"b").hexdigest()
     assert signature("text", "u", b"", "") == xxh3_128(b"u").hexdigest()
     assert text_profile("Lake lake LAKE ice ice of once") == "ice 2\nlake 2"
+
+
+@given(st.text(st.sampled_from("a \n") | st.characters(categories=["Z", "Cc"])))
+def test_tidy_lines_squeezes_every_kind_of_space(text):
+    assert tidy_lines(text).split("\n") == (
+        [" ".join(line.split()) for line in text.split("\n") if line.split()] or [""]
+    )

@@ -4,7 +4,7 @@ import pytest
 from deltalake import DeltaTable
 
 from lakecrawl import CrawlError
-from lakecrawl.store.schemas import TABLES
+from lakecrawl.store.schemas import CRAWLDB, TABLES
 from tests.helpers import by_path, column, rows
 from tests.sites import Reply, page, redirect
 
@@ -85,3 +85,20 @@ def test_changed_rules_apply_both_ways_and_content_can_be_parsed_again(serve, ne
     assert crawl.parse(again=True).parsed == len(rows(crawl, "parse_data")) == len(rows(crawl, "parse_text")) == 4
     assert by_path(crawl, site, "parse_data")["/shop"]["meta"] == [("length", "17")]
     assert (column(crawl, site, "status")["/area"], len(site.hits)) == ("unfetched", requests)
+
+
+@pytest.mark.slow
+def test_old_rounds_leave_the_disk_once_they_pass_the_limit(serve, new_crawl):
+    site = serve({"/": page("/1"), **{f"/{number}": page(f"/{number + 1}") for number in range(1, 5)}})
+    crawl = new_crawl({"fetch.follow": False})
+    crawl.run(site.url(), rounds=3)
+    assert [bool(row["versions"]) for row in rows(crawl, "segments")] == [True] * 3
+    third, stored = rows(crawl, "crawldb"), set(crawl.store.tables.stored_files(CRAWLDB))
+    third_files = set(crawl.store.tables.files(CRAWLDB))
+    new_crawl({"history.max_bytes": 0}).run(rounds=1)
+    names = [row["segment"] for row in rows(crawl, "segments")]
+    assert stored & set(crawl.store.tables.stored_files(CRAWLDB)) == third_files != stored
+    with pytest.raises(CrawlError, match=f"(?s)history.max_bytes.*try {names[2]}, {names[3]}"):
+        crawl.rollback(names[1])
+    crawl.rollback(names[2])
+    assert sorted(map(repr, rows(crawl, "crawldb"))) == sorted(map(repr, third))

@@ -11,6 +11,8 @@ from typing import Any, Literal
 from lakecrawl import display
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher.access import access_for
+from lakecrawl.looks import why
+from lakecrawl.looks.reader import Reader
 from lakecrawl.phases.generate import Due
 from lakecrawl.phases.inject import Mode
 from lakecrawl.progress import Result
@@ -28,9 +30,12 @@ from lakecrawl.store import session
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.local import LocalTables
 from lakecrawl.urls.hosts import host_of, without_www
+from lakecrawl.urls.scope import Scope
 from lakecrawl.view import CrawlView
 
 DERIVING = ("dedup", "invertlinks", "pagerank", "pages", "export")
+# Where their table is up to date, these finish without starting an embedded Spark.
+MAY_SKIP_SPARK = ("invertlinks", "pages", "export")
 
 
 class Crawl(CrawlView):
@@ -173,7 +178,7 @@ class Crawl(CrawlView):
         return self._step("purge", step, remember=not dry_run)
 
     def _step(self, name: str, step: Callable[[Context], Result], *, remember: bool = True) -> Result:
-        with self._writing(remember=remember) as context:
+        with self._writing(remember=remember, may_skip_spark=name in MAY_SKIP_SPARK) as context:
             self._announce(context)
             # Tables derived straight after a round count as part of it, for rollback.
             last = self.store.ledger.segments[-1] if name in DERIVING and self.store.ledger.segments else None
@@ -185,16 +190,22 @@ class Crawl(CrawlView):
 
     @contextmanager
     def _writing(
-        self, *, create: bool = False, remember: bool = True, check: Callable[[Context], None] = lambda _: None
+        self,
+        *,
+        create: bool = False,
+        remember: bool = True,
+        may_skip_spark: bool = False,
+        check: Callable[[Context], None] = lambda _: None,
     ) -> Iterator[Context]:
         try:
             with explained(self.store.location):
-                if self._spark is None and (create or self.store.folder is None or self.store.exists()):
+                if self._spark is None and self._needs_spark_first(create, may_skip_spark):
                     self._watcher.working("starting Spark")
                     _ = self.spark  # before the store is made, so that a missing Java leaves nothing behind
                 with self.store.writing(create=create):
-                    if isinstance(self.store.tables, LocalTables) and not session.runs_here(self.spark):
-                        self.store.tables.check_shared()
+                    tables = self.store.tables
+                    if self._spark and isinstance(tables, LocalTables) and not session.runs_here(self._spark):
+                        tables.check_shared()
                     layer = self._layer()
                     context = Context(self.store, layers.resolve(layer), self._watcher)
                     context.load_plugins()
@@ -211,13 +222,21 @@ class Crawl(CrawlView):
         finally:
             self._watcher.idle()
 
+    def _needs_spark_first(self, create: bool, may_skip_spark: bool) -> bool:
+        if create or self.store.folder is None:
+            return True
+        return self.store.exists() and not (may_skip_spark and session.would_embed())
+
     def _announce(self, context: Context) -> None:
         if not self._announced:
             self._announced = True
             mode = context.settings.scope.mode
-            self._watcher.note(display.describe_scope(mode, [] if mode == "any" else context.scope().describe()))
+            self._watcher.note(display.describe_scope(mode, [] if mode == "any" else self._scope(context).describe()))
             if differences := layers.differences(context.settings):
                 self._watcher.note(f"Settings: {', '.join(differences)}")
+
+    def _scope(self, context: Context) -> Scope:
+        return context.scope() if self._spark else why.policy_of(Reader(self.store), context.settings).scope
 
 
 def _refuse_other_seeds(found: inject.SeedList | None, context: Context) -> None:

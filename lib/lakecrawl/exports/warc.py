@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from contextlib import closing
 from http.client import responses
 from itertools import chain, count
-from typing import Any
+from typing import IO, Any
 
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
+from zlib_ng import gzip_ng
 
 import lakecrawl
 from lakecrawl.exports.files import replacing
@@ -18,12 +19,27 @@ from lakecrawl.exports.folder import Folder
 from lakecrawl.urls.hosts import address_of, authority_of, host_of
 
 FILE_BYTES = 10**9
+COMPRESSIONS = ("gzip", "deflate", "br", "zstd")
 
 
 class _Head(StatusAndHeaders):
     def to_ascii_bytes(self, filter_func: Any = None) -> bytes:
         """The bytes as they came. warcio would escape those outside ASCII."""
         return self.to_str(filter_func).encode("latin-1", "replace") + b"\r\n"
+
+
+class _Writer(WARCWriter):
+    """Each record is a gzip member. warcio would take most of an export's time to gain nothing on compressed bodies."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(io.BytesIO(), gzip=False, warc_version="1.1")
+        self._file = file
+
+    def write_record(self, record: Any, params: Any = None) -> None:
+        self.out = io.BytesIO()
+        super().write_record(record)
+        is_compressed = record.http_headers and record.http_headers.get_header("Content-Encoding") in COMPRESSIONS
+        self._file.write(gzip_ng.compress(self.out.getvalue(), 0 if is_compressed else 6, mtime=0))
 
 
 def write_warcs(folder: Folder, rows: Iterable[dict[str, Any]]) -> None:
@@ -35,7 +51,7 @@ def write_warcs(folder: Folder, rows: Iterable[dict[str, Any]]) -> None:
             name = f"lakecrawl-{number:05}.warc.gz"
             path = folder.claim(name, [name])
             with replacing(path, "wb") as file:
-                writer = WARCWriter(file, gzip=True, warc_version="1.1")
+                writer = _Writer(file)
                 about = {"software": f"lakecrawl/{lakecrawl.__version__}", "format": "WARC File Format 1.1"}
                 writer.write_record(writer.create_warcinfo_record(path.name, about))
                 for row in chain([first], rows):

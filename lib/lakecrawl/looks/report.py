@@ -4,10 +4,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from lakecrawl.datum import HELD
 from lakecrawl.exports.charts import bars, ring_graph, running_total, table, text
 from lakecrawl.exports.files import replacing
 from lakecrawl.looks.reader import Reader
-from lakecrawl.looks.stats import HELD, stats
+from lakecrawl.looks.stats import IS_HELD, stats
 from lakecrawl.progress import Result
 from lakecrawl.store.ledger import utc_now
 
@@ -32,8 +33,8 @@ svg text { font-size: 10px; fill: currentColor } circle { fill: var(--ink) } pat
 
 def report(reader: Reader, out: Path) -> Result:
     facts = stats(reader)
-    held = sum(facts.statuses.get(status, 0) for status in ("fetched", "notmodified", "duplicate"))
-    depths = reader.counts(f"SELECT least(depth, {LISTED}), count(*) FROM crawldb WHERE {HELD} GROUP BY 1")
+    held = sum(facts.statuses.get(status, 0) for status in HELD)
+    depths = reader.counts(f"SELECT least(depth, {LISTED}), count(*) FROM crawldb WHERE {IS_HELD} GROUP BY 1")
     sections = {
         "Pages over time": running_total(_progress(reader)),
         "Outcomes": bars(reader.counts("SELECT outcome, count(*) FROM crawl_fetch GROUP BY 1")),
@@ -70,7 +71,8 @@ def report(reader: Reader, out: Path) -> Result:
 
 
 def _host(column: str) -> str:
-    return f"regexp_extract({column}, '//(.[^/:]*)', 1)"
+    # Without a backslash, which the two dialects read differently. An IPv6 address ends at its bracket.
+    return f"regexp_extract({column}, '//([^/]*]|[^/:]*)', 1)"
 
 
 _SLOW = f"""SELECT {_host("url")}, CAST(floor(avg(duration_ms)) AS INT), count(*) FROM crawl_fetch

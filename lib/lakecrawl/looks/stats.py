@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict
 from datetime import timedelta
 
+from lakecrawl.datum import HELD
 from lakecrawl.looks.reader import Reader
 from lakecrawl.progress import Result
 from lakecrawl.store.ledger import utc_now
@@ -11,7 +12,7 @@ from lakecrawl.store.schemas import TABLES
 
 LISTED = 20
 LISTED_SEEDS = 10_000
-HELD = "status IN ('fetched', 'notmodified', 'duplicate')"
+IS_HELD = f"status IN {tuple(map(str, HELD))}"
 
 
 def stats(reader: Reader) -> Result:
@@ -37,14 +38,14 @@ def stats(reader: Reader) -> Result:
                WHERE coalesce(filtered, reason) IS NOT NULL GROUP BY 1"""
         ),
         top_hosts=reader.rows(
-            f"""SELECT host, count(*) AS urls, count(CASE WHEN {HELD} THEN 1 END) AS held,
+            f"""SELECT host, count(*) AS urls, count(CASE WHEN {IS_HELD} THEN 1 END) AS held,
                        count(CASE WHEN status = 'unfetched' THEN 1 END) AS unfetched
                 FROM crawldb GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {LISTED}"""
         ),
         # The least fruitful first, since they are the ones to look into.
         seed_outcomes=reader.rows(
             f"""SELECT url, status, reason, coalesce(pages, 0) AS pages FROM crawldb
-                LEFT JOIN (SELECT seed AS root, count(*) AS pages FROM crawldb WHERE {HELD} GROUP BY 1) ON url = root
+                LEFT JOIN (SELECT seed AS root, count(*) AS pages FROM crawldb WHERE {IS_HELD} GROUP BY 1) ON url = root
                 WHERE hop_path = '' ORDER BY pages, url LIMIT {LISTED_SEEDS}"""
         ),
         segments=segments,

@@ -1,5 +1,6 @@
 """Why a page is, or is not, in the crawl."""
 
+from lakecrawl.datum import HELD
 from lakecrawl.fetcher.robots import Rules, lines_for
 from lakecrawl.looks.inlinks import links_to
 from lakecrawl.looks.reader import Reader, Row
@@ -69,7 +70,7 @@ class Story:
     def _known(self, datum: Row, latest: Row | None) -> None:
         status, reason, detail = datum["status"], datum["reason"], latest["detail"] if latest else None
         when = f"{datum['fetched_at']:%Y-%m-%d %H:%M} UTC" if datum["fetched_at"] else None
-        if status in ("fetched", "notmodified", "duplicate"):
+        if status in HELD:
             self._held(datum, when, detail)
         elif status.startswith("redir"):
             self._lines.append(f"On {when} it redirected to {datum['redirect_to']}.")

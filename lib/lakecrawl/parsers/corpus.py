@@ -20,6 +20,8 @@ Row = dict[str, Any]
 
 _ATTRIBUTE = re.compile(r"(.*?)::attr\(\s*([^)\s]+)\s*\)\s*", re.S)
 _NOT_CONTENT = "script, style, template, svg, a.headerlink, a.hash-link"
+# trafilatura drops these too, but takes far longer over it.
+_NEVER_MAIN = "head, noscript, iframe, input, select, button, img, picture, nav, footer, aside"
 
 logging.getLogger("trafilatura").setLevel(logging.CRITICAL)
 
@@ -79,7 +81,9 @@ def main_content(root: Element) -> tuple[str, str]:
     for listing in root.select("dl:has(pre, table, p)"):
         for element in [listing, *listing.select(":scope > dt, :scope > dd")]:
             element.tag = "p" if element.tag == "dt" else "div"
-    found: Any = bare_extraction(root.remove(_NOT_CONTENT).html, include_comments=False, include_formatting=True)
+    markup = root.remove(f"{_NOT_CONTENT}, {_NEVER_MAIN}").html
+    # Asking other extractors for a second opinion costs a third more, and scores lower.
+    found: Any = bare_extraction(markup, fast=True, include_comments=False, include_formatting=True)
     return (xmltotxt(found.body, False).strip(), found.text.strip()) if found else ("", "")
 
 

@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import queue
+import selectors
 import subprocess
 import sys
 import threading
@@ -19,6 +20,9 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 START_S = 60.0
+# With this many jobs in hand, answers are left to gather. Waking for each one would keep interrupting the parser.
+BUSY_JOBS = 48
+GATHER_S = 0.01
 MAX_MEMORY_BYTES = 4 * 2**30
 # Otherwise glibc gives each page's tree back to the system, and faults it in again for the next.
 KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**25), "MALLOC_MMAP_THRESHOLD_": str(2**23)}
@@ -97,10 +101,13 @@ class Sandbox(Generic[Job, Result]):
         """Deliver results until the process ends. Return whether it ever got ready."""
         assert process.stdout
         started = False
-        with process.stdout, suppress(EOFError, pickle.UnpicklingError):
+        with process.stdout, selectors.PollSelector() as answers, suppress(EOFError, pickle.UnpicklingError):
+            answers.register(process.stdout, selectors.EVENT_READ)
             started = pickle.load(process.stdout)
             while True:
                 self._deadline = time.monotonic() + self._timeout_s
+                if len(self) > BUSY_JOBS and not answers.select(0):
+                    time.sleep(GATHER_S)
                 result, error = pickle.load(process.stdout)
                 with self._changed:
                     job = self._unanswered.popleft()

@@ -120,7 +120,8 @@ def fetch_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[
 
 def _read_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> tuple[int | None, Frontier, list[Item]]:
     settings = job.plan.policy.settings
-    frontier, number, items = Frontier(by_depth=settings.generate.order == "depth"), None, []
+    frontier, number = Frontier(by_depth=settings.generate.order == "depth"), None
+    items: list[Item] = []
     pages: dict[str, int] = {}
     for batch in filter(len, batches):
         number = batch["fetch_list"][0].as_py()

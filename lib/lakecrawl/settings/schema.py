@@ -171,6 +171,13 @@ class PagerankSettings:
 
 
 @dataclass(frozen=True)
+class HistorySettings:
+    max_bytes: int = setting(
+        10 * 2**30, "Old crawldb files kept on a local disk for rollback; the last two rounds always are", most=2**62
+    )
+
+
+@dataclass(frozen=True)
 class PluginSettings:
     url_filters: tuple[Plugin, ...] = setting((), "Functions of a URL that return a reason to skip it, or None")
     normalisers: tuple[Plugin, ...] = setting((), "Functions of a URL that return its preferred spelling")
@@ -201,6 +208,7 @@ class Settings:
     focus: FocusSettings = field(default_factory=FocusSettings)
     pages: PagesSettings = field(default_factory=PagesSettings)
     pagerank: PagerankSettings = field(default_factory=PagerankSettings)
+    history: HistorySettings = field(default_factory=HistorySettings)
     plugins: PluginSettings = field(default_factory=PluginSettings)
     nutch: NutchSettings = field(default_factory=NutchSettings)
     hosts: dict[HostName, HostSettings] = field(default_factory=dict)

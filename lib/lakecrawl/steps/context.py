@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame
+from xxhash import xxh64_hexdigest
 
+import lakecrawl
 from lakecrawl import plugins
 from lakecrawl.errors import CrawlError
 from lakecrawl.phases import fetch, hostdb
@@ -70,7 +72,12 @@ class Context:
         # A Parquet batch is counted in rows, and a row of content can be 10 MiB.
         with_bodies = schemas.CONTENT in read_whole or not tables.is_local
         rows_per_batch = 16 if with_bodies else 256 if schemas.PARSE_DATA in read_whole else 4096
-        session.suit_to_work(tables.spark, small=small, rows_per_batch=rows_per_batch)
+        tables.tune(partial(session.suit_to_work, small=small, rows_per_batch=rows_per_batch))
+
+    def stamp(self, *tables: Table) -> list[int | str]:
+        """Equal only while these tables, the settings and lakecrawl itself have not changed."""
+        code = xxh64_hexdigest(f"{lakecrawl.__version__} {self.settings!r}".encode())
+        return [code, *map(self.store.tables.version, tables)]
 
     def update_crawldb(self, changes: DataFrame) -> None:
         self.store.tables.merge(schemas.CRAWLDB, changes, "url")

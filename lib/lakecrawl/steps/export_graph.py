@@ -4,14 +4,15 @@ from pyspark.sql import functions as F
 
 from lakecrawl.exports import crawl_log, graph
 from lakecrawl.exports.files import folder_at, replacing
-from lakecrawl.steps.exporting import Export
+from lakecrawl.steps.exporting import Export, each_row
 from lakecrawl.steps.graph import invertlinks
 from lakecrawl.store.schemas import CONTENT, CRAWL_FETCH, CRAWL_GENERATE, LINKDB
 
 
 def degrees(export: Export) -> None:
     weight = "count" if export.everything else "1"
-    ends = export.up_to_date(LINKDB, invertlinks).selectExpr(
+    export.bring_up_to_date(LINKDB, invertlinks)
+    ends = export.chosen(export.context.scan(LINKDB)).selectExpr(
         f"inline(array(named_struct('url', source, 'is_in', false, 'weight', {weight}), "
         f"named_struct('url', target, 'is_in', true, 'weight', {weight})))"
     )
@@ -26,12 +27,13 @@ def degrees(export: Export) -> None:
 
 
 def edges(export: Export) -> None:
-    links = export.up_to_date(LINKDB, invertlinks)
+    export.bring_up_to_date(LINKDB, invertlinks)
     if export.out.suffix.lower() == ".graphml":
+        links = export.chosen(export.context.scan(LINKDB))
         nodes = links.selectExpr("explode(array(source, target)) AS url").distinct()
         graph.write_graphml(export.out, export.stream(nodes), export.stream(links.drop("anchor")))
     else:
-        graph.write_pairs(export.out, export.stream(links.select("source", "target")), "source", "target")
+        graph.write_pairs(export.out, each_row(export.columns(LINKDB, ["source", "target"])), "source", "target")
 
 
 def log(export: Export) -> None:

@@ -10,7 +10,7 @@ from lakecrawl.exports import names, records, warc
 from lakecrawl.exports.folder import Folder
 from lakecrawl.parsers import bodies, sitemaps
 from lakecrawl.steps import update
-from lakecrawl.steps.exporting import Export
+from lakecrawl.steps.exporting import Export, each_row
 from lakecrawl.steps.pages import chunks_of_segments, pages
 from lakecrawl.store.schemas import CONTENT, PAGES
 
@@ -20,21 +20,22 @@ def _folder(export: Export, kind: str) -> Iterator[Folder]:
     with Folder(export.out, f"{export.context.store.info['id']} {kind}") as folder:
         yield folder
         if export.where and kind != "warc":  # a page that the condition leaves out has not gone
-            urls = export.context.store.tables.stream(export.context.scan(PAGES).select("url"))
+            urls = export.context.store.tables.batches(PAGES, ["url"])
             folder.keep(url for batch in urls for url in batch["url"].to_pylist())
         export.removed = folder.remove_the_rest()
         folder.remove_empty_folders()
 
 
 def table(write: Callable[..., None], export: Export) -> None:
-    write(export.out, export.batches(export.up_to_date(PAGES, pages)), PAGES.schema)
+    export.bring_up_to_date(PAGES, pages)
+    write(export.out, export.columns(PAGES, PAGES.names), PAGES.schema)
 
 
 def documents(kind: str, export: Export) -> None:
     column, suffix = ("markdown", ".md") if kind == "markdown" else ("main_text", ".txt")
-    rows = export.up_to_date(PAGES, pages).select("url", "title", column)
+    export.bring_up_to_date(PAGES, pages)
     with _folder(export, kind) as folder:
-        for row in export.stream(rows):
+        for row in each_row(export.columns(PAGES, ["url", "title", column])):
             # JSON strings are YAML too, whatever they hold.
             facts = "".join(f"{name}: {records.to_json(row[name])}\n" for name in ("url", "title"))
             text = f"---\n{facts}---\n\n{row[column]}\n" if kind == "markdown" else row[column] + "\n"
@@ -47,7 +48,8 @@ def mirror(export: Export) -> None:
         update.settle(context)
         chosen = export.chosen(context.crawldb().where("content_segment IS NOT NULL"))
     else:
-        chosen = export.up_to_date(PAGES, pages).select("url").join(context.crawldb(), "url")
+        export.bring_up_to_date(PAGES, pages)
+        chosen = export.chosen(context.scan(PAGES)).select("url").join(context.crawldb(), "url")
     wanted = chosen.selectExpr("url", "content_segment AS segment").localCheckpoint()
     context.suit_to(CONTENT)
     max_bytes = sitemaps.body_limit(context.settings, is_sitemap=True)
@@ -71,6 +73,6 @@ def _save_as_browser(folder: Folder, row: dict[str, Any], max_bytes: int, *, sta
 
 def warcs(export: Export) -> None:
     export.context.suit_to(CONTENT)
-    rows = export.chosen(export.context.store.tables.scan(CONTENT))
+    rows = each_row(export.columns(CONTENT, CONTENT.task_schema.names))
     with _folder(export, "warc") as folder:
-        warc.write_warcs(folder, export.stream(rows))
+        warc.write_warcs(folder, rows)

@@ -37,23 +37,34 @@ class Export:
             raise CrawlError(f"--where: {problem}", fix=f"the columns are {', '.join(rows.columns)}") from None
         return rows
 
-    def up_to_date(self, table: Table, step: Callable[[Context], Result]) -> DataFrame:
-        """The chosen rows of a derived table. A bad condition shows before the work is done."""
-        self.chosen(self.context.scan(table))
+    def bring_up_to_date(self, table: Table, step: Callable[[Context], Result]) -> None:
+        """A bad condition shows before the work is done."""
+        if self.where:
+            self.chosen(self.context.scan(table))
         timed(self.context, step.__name__, lambda: step(self.context))
         self.context.suit_to(CONTENT if table is PAGES else table)
-        return self.chosen(self.context.scan(table))
 
-    def batches(self, rows: DataFrame, *, more: bool = False) -> Iterator[pa.RecordBatch]:
+    def columns(self, table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
+        """Of the chosen rows. Without a condition, a local store needs no Spark for this."""
+        tables = self.context.store.tables
+        if self.where:
+            return self._counted(tables.stream(self.chosen(tables.scan(table)).select(names)))
+        return self._counted(tables.batches(table, names))
+
+    def stream(self, rows: DataFrame, *, more: bool = False) -> Iterator[dict[str, Any]]:
         """In order, with one partition at a time on the driver. With `more`, the count goes on from the last call."""
+        return each_row(self._counted(self.context.store.tables.stream(rows), more=more))
+
+    def _counted(self, batches: Iterator[pa.RecordBatch], *, more: bool = False) -> Iterator[pa.RecordBatch]:
         reported_at, self.rows = 0.0, self.rows if more else 0
-        for batch in self.context.store.tables.stream(rows):
+        for batch in batches:
             yield batch
             self.rows += batch.num_rows
             if time.monotonic() > reported_at + REPORT_EVERY_S:
                 reported_at = time.monotonic()
                 self.context.watcher.advancing(f"export  {self.rows:,} rows")
 
-    def stream(self, rows: DataFrame, *, more: bool = False) -> Iterator[dict[str, Any]]:
-        for batch in self.batches(rows, more=more):
-            yield from batch.to_pylist()
+
+def each_row(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+    for batch in batches:
+        yield from batch.to_pylist()

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from pyspark.sql import DataFrame
@@ -13,7 +14,7 @@ from lakecrawl.progress import Result
 from lakecrawl.steps import inject, update
 from lakecrawl.steps.context import Context, one, timed
 from lakecrawl.store import session
-from lakecrawl.store.schemas import LINK_STATE, LINKDB, PARSE_DATA, RANKS
+from lakecrawl.store.schemas import CRAWLDB, LINK_STATE, LINKDB, PARSE_DATA, RANKS
 
 EDGES_PER_BLOCK = 10_000_000
 # While edges are collected, the JVM holds about this much for each.
@@ -35,8 +36,17 @@ class RankOptions:
 
 
 def invertlinks(context: Context) -> Result:
-    store, tables = context.store, context.store.tables
+    store = context.store
     update.settle(context)
+    stamp = partial(context.stamp, CRAWLDB, LINKDB, LINK_STATE)
+    if not store.info.get("linkdb_matches_state") or store.info.get("linkdb_stamp") != stamp():
+        _update_links(context)
+        store.note(linkdb_matches_state=True, linkdb_stamp=stamp())
+    return Result(phase="invertlinks", links=store.tables.count(LINKDB))
+
+
+def _update_links(context: Context) -> None:
+    store, tables = context.store, context.store.tables
     aliased = links_phase.aliases(context.crawldb())
     state, parse_data = links_phase.link_state(context.crawldb(), aliased), tables.scan(PARSE_DATA)
     if not store.info.get("linkdb_matches_state"):
@@ -46,7 +56,7 @@ def invertlinks(context: Context) -> Result:
         changed = links_phase.changes(context.scan(LINK_STATE), state).localCheckpoint()
         count, moved = one(changed, "(count(*), count_if(NOT stood_for <=> stands_for))")
         if not count:
-            return Result(phase="invertlinks", links=tables.count(LINKDB))
+            return
         context.suit_to(PARSE_DATA)
         stale = links_phase.stale_sources(changed, state, parse_data, aliases_moved=bool(moved)).localCheckpoint()
         pages = state.selectExpr("*", "coalesce(stands_for, url) AS source").join(stale, "source", "left_semi")
@@ -58,8 +68,6 @@ def invertlinks(context: Context) -> Result:
         store.note(linkdb_matches_state=False)
         tables.merge(LINKDB, links_phase.replacements(old, new), "source", "target", delete_when="count IS NULL")
     tables.overwrite(LINK_STATE, state)
-    store.note(linkdb_matches_state=True)
-    return Result(phase="invertlinks", links=tables.count(LINKDB))
 
 
 def pagerank(context: Context, options: RankOptions) -> Result:

@@ -1,10 +1,12 @@
 """Bring the pages table up to date, working only on what changed."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import turbohtml
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from lakecrawl.errors import CrawlError
 from lakecrawl.parsers.corpus import select
@@ -14,15 +16,33 @@ from lakecrawl.progress import Result
 from lakecrawl.settings import Settings
 from lakecrawl.steps import rules, update
 from lakecrawl.steps.context import Context, one
-from lakecrawl.store.schemas import CONTENT, PAGE_STATE, PAGES, PARSE_DATA, PARSE_TEXT
+from lakecrawl.store.schemas import CONTENT, CRAWLDB, HOSTDB, PAGE_STATE, PAGES, PARSE_DATA, PARSE_TEXT
 
 PAGES_PER_COMMIT = 200_000
 
 
 def pages(context: Context) -> Result:
-    tables = context.store.tables
+    store = context.store
     update.settle(context)
     rules.apply_if_changed(context)
+    stamp = partial(context.stamp, CRAWLDB, HOSTDB, PAGES, PAGE_STATE)
+    counts = dict.fromkeys(["added", "changed", "removed", "examined"], 0)
+    if store.info.get("pages", {}).get("stamp") != stamp():
+        counts = _bring_up_to_date(context)
+        state = context.scan(PAGE_STATE).groupBy("verdict").agg(F.count("*"), F.min("url")).collect()
+        store.note(pages={"stamp": stamp(), "verdicts": {verdict: [count, url] for verdict, count, url in state}})
+    verdicts = dict(store.info["pages"]["verdicts"])
+    shells, url = verdicts.pop("needs_javascript", (0, None))
+    if shells:
+        context.watcher.note(
+            f"warning: {shells:,} pages, such as {url}, are empty without JavaScript, which is not run"
+        )
+    left_out = {verdict: count for verdict, (count, _) in verdicts.items() if verdict != "wanted"}
+    return Result(phase="pages", pages=store.tables.count(PAGES), **counts, left_out=left_out, needs_javascript=shells)
+
+
+def _bring_up_to_date(context: Context) -> dict[str, int]:
+    tables = context.store.tables
     update.dedup(context, context.store.info.get("deduplicated") or "none")
     context.suit_to(CONTENT)
     live = phase.candidates(context.crawldb(), context.host_states(), context.settings).localCheckpoint()
@@ -34,17 +54,8 @@ def pages(context: Context) -> Result:
         context.watcher.working(f"pages  extracting {count:,} pages")
         wrote, dropped = _update(context, todo.where(todo["segment"].isin(segments)), segments)
         written, removed, examined = written + wrote, removed + dropped, examined + count
-    verdicts = dict(map(tuple, context.scan(PAGE_STATE).groupBy("verdict").count().collect()))
-    total, shells = tables.count(PAGES), verdicts.pop("needs_javascript", 0)
-    if shells:
-        url = one(context.scan(PAGE_STATE).where("verdict = 'needs_javascript'"), "min(url)")
-        context.watcher.note(
-            f"warning: {shells:,} pages, such as {url}, are empty without JavaScript, which is not run"
-        )
-    added = total - before + removed
-    left_out = {verdict: count for verdict, count in verdicts.items() if verdict != "wanted"}
-    counts = {"added": added, "changed": written - added, "removed": removed, "examined": examined}
-    return Result(phase="pages", pages=total, **counts, left_out=left_out, needs_javascript=shells)
+    added = tables.count(PAGES) - before + removed
+    return {"added": added, "changed": written - added, "removed": removed, "examined": examined}
 
 
 def check_selectors(settings: Settings) -> None:

@@ -6,6 +6,7 @@ from lakecrawl.phases import dedup as dedup_phase
 from lakecrawl.phases import hostdb
 from lakecrawl.phases import updatedb as phase
 from lakecrawl.progress import Result
+from lakecrawl.steps import history
 from lakecrawl.steps.context import Context, one
 from lakecrawl.steps.parse import parse
 from lakecrawl.store.ledger import Segment, State, utc_now
@@ -58,6 +59,7 @@ def _apply(context: Context, segment: Segment, additions: bool) -> None:
         was_counted &= store.tables.version(CRAWLDB) == revised
     update_hostdb(context, revision if was_counted else None)
     store.mark_end_of(segment, updated_at=utc_now())
+    history.trim(context)
 
 
 def update_hostdb(context: Context, revision: Revision | None = None) -> None:

@@ -26,7 +26,8 @@ def rollback(context: Context, name: str) -> Result:
     store, tables, ledger = context.store, context.store.tables, context.store.ledger
     target = ledger.named(name)
     if target.state != State.UPDATED or not target.versions:
-        why = "clean or purge has removed its history" if target.state == State.UPDATED else f"it is {target.state}"
+        removed = "clean, purge or history.max_bytes has removed its history"
+        why = removed if target.state == State.UPDATED else f"it is {target.state}"
         possible = [segment.segment for segment in ledger.segments if segment.versions][-5:]
         raise CrawlError(f"cannot roll back to {name}: {why}", fix=(possible and f"try {', '.join(possible)}") or None)
     context.suit_to(CONTENT)

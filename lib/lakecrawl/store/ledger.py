@@ -1,7 +1,7 @@
 """The segments table: how far each round has come."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -78,7 +78,7 @@ class Ledger:
         self.segments = sorted((Segment(**row) for row in tables.read_rows(SEGMENTS)), key=lambda s: s.segment)
 
     def save(self) -> None:
-        self._tables.write_rows(SEGMENTS, [asdict(segment) for segment in self.segments])
+        self._tables.write_rows(SEGMENTS, [vars(segment) for segment in self.segments])
 
     def mark(self, segment: Segment, state: State, **changes: Any) -> None:
         vars(segment).update(changes, state=state.value)

@@ -10,8 +10,9 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 FILES_WORTH_COMPACTING = 4
+BATCH_BYTES = 4 * 2**20
+# Rows that repeat take next to no room in a file, and their whole size in a batch.
+MAX_BATCH_ROWS = 256
+# A file stays this long after it is replaced, for those who were reading it.
+READERS_S = 60
 WORTH_TASKS = 100_000
 REPLACE_WHOLE_BYTES = 16 * 2**20
 
@@ -42,11 +48,29 @@ class LocalTables(Tables):
         self.folder = folder
         self.scratch = folder / "_lakecrawl_work"
         self._manifest = self.scratch / "staged.json"
+        self._logs: dict[Table, tuple[DeltaTable, list[str]]] = {}
 
-    def delta(self, table: Table, version: int | None = None) -> "DeltaTable":
+    def forget(self) -> None:
+        self._logs = {}
+
+    def delta(self, table: Table) -> "DeltaTable":
+        return self._log(table)[0]
+
+    def _log(self, table: Table) -> tuple["DeltaTable", list[str]]:
+        """Read again only after a commit, so that the length of a log does not weigh on every step."""
+        if table in self._logs and not self._entry(table, self._logs[table][0].version() + 1).exists():
+            return self._logs[table]
+        delta = self._open(table)
+        self._logs[table] = delta, _paths_in(delta)
+        return self._logs[table]
+
+    def _open(self, table: Table, version: int | None = None) -> "DeltaTable":
         from deltalake import DeltaTable  # tasks import this module too, and need none of it
 
         return DeltaTable(self.folder / table.name, version=version)
+
+    def _entry(self, table: Table, version: int) -> Path:
+        return self.folder / table.name / "_delta_log" / f"{version:020}.json"
 
     def exists(self, table: Table) -> bool:
         return any((self.folder / table.name / "_delta_log").glob("*.json"))
@@ -67,7 +91,7 @@ class LocalTables(Tables):
             )
 
     def files(self, table: Table, segments: Sequence[str] | None = None) -> list[str]:
-        paths = pa.table(self.delta(table).get_add_actions(flatten=True))["path"].to_pylist()
+        paths = self._log(table)[1]
         if segments is not None:
             folders = {f"segment={segment}" for segment in segments}
             paths = [path for path in paths if path.partition("/")[0] in folders]
@@ -85,6 +109,16 @@ class LocalTables(Tables):
     def count(self, table: Table, segments: Sequence[str] | None = None) -> int:
         return _rows_in(self.files(table, segments))
 
+    def batches(self, table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema(table.pick(*names))
+        for path in sorted(self.files(table)):
+            file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+            for number in range(file.num_row_groups):
+                group = file.metadata.row_group(number)
+                count = min(max(BATCH_BYTES * group.num_rows // (group.total_byte_size + 1), 1), MAX_BATCH_ROWS)
+                for batch in file.iter_batches(count, [number], names, use_threads=False):
+                    yield batch.cast(schema)
+
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         return [row for path in self.files(table) for row in pq.ParquetFile(path).read().to_pylist()]
 
@@ -93,6 +127,11 @@ class LocalTables(Tables):
         pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
         flush(path)
         self._commit(table, [(path, len(rows))], "overwrite")
+        # These tables change several times a round, and nothing goes back to their old versions.
+        written = sorted((old.stat().st_mtime, old) for old in path.parent.glob("*.parquet") if old != path)
+        for (_, old), (replaced_at, _) in pairwise(written):
+            if replaced_at < time.time() - READERS_S:
+                old.unlink()
 
     def size_bytes(self, table: Table, segments: Sequence[str] | None = None) -> int:
         return sum(map(os.path.getsize, self.files(table, segments))) if self.exists(table) else 0
@@ -183,10 +222,23 @@ class LocalTables(Tables):
 
     def vacuum(self, table: Table, *, days: int) -> None:
         options = {"dry_run": False, "enforce_retention_duration": False, "full": True}
-        self.delta(table).vacuum(retention_hours=24 * days, **options)  # type: ignore[arg-type]
+        self._open(table).vacuum(retention_hours=24 * days, **options)  # type: ignore[arg-type]
         for checksum in (self.folder / table.name).rglob(".*.parquet.crc"):
             if not checksum.with_name(checksum.name[1:-4]).exists():
                 checksum.unlink()
+
+    def stored_files(self, table: Table) -> dict[str, int]:
+        """The size of each file of a table without partitions, whichever version it belongs to."""
+        return {str(path): path.stat().st_size for path in (self.folder / table.name).glob("*.parquet")}
+
+    def files_at(self, table: Table, version: int) -> list[str] | None:
+        """None once the log has expired."""
+        from deltalake.exceptions import DeltaError
+
+        try:
+            return [str(self.folder / table.name / path) for path in _paths_in(self._open(table, version))]
+        except DeltaError:
+            return None
 
     def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
         self.scratch.mkdir(exist_ok=True)
@@ -262,9 +314,15 @@ class LocalTables(Tables):
         # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
         (root / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
         delta = self.delta(table)
+        del self._logs[table]
+        entry = self._entry(table, delta.version() + 1)
         delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
-        flush(root / "_delta_log" / f"{delta.version() + 1:020}.json")
+        flush(entry)
 
 
 def _rows_in(paths: Sequence[str | Path]) -> int:
     return sum(pq.read_metadata(path).num_rows for path in paths)
+
+
+def _paths_in(delta: "DeltaTable") -> list[str]:
+    return pa.table(delta.get_add_actions(flatten=True))["path"].to_pylist()

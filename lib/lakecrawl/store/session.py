@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MIN_JAVA = 17
 CORES_TO_OPTIMISE = 4
+PLATFORM_VARIABLES = {"DATABRICKS_RUNTIME_VERSION", "SPARK_REMOTE"}
 EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 
 # Ours unless the user's spark-submit flags say otherwise. No result depends on any of them.
@@ -61,6 +62,15 @@ def under_spark_submit() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
+def would_embed() -> bool:
+    """Whether `get_session` would start a Spark of its own, on this machine."""
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    running = SparkSession.getActiveSession() or SparkContext._active_spark_context
+    return not (running or PLATFORM_VARIABLES & os.environ.keys() or under_spark_submit())
+
+
 def get_session(
     say: Callable[[str], None], *, large: bool = False, s3: bool = False, conf: dict[str, str] | None = None
 ) -> "SparkSession":
@@ -72,7 +82,7 @@ def get_session(
         raise CrawlError("Spark is not installed", fix='pip install "lakecrawl[spark]"') from None
     if session := SparkSession.getActiveSession():
         return session
-    if SparkContext._active_spark_context or {"DATABRICKS_RUNTIME_VERSION", "SPARK_REMOTE"} & os.environ.keys():
+    if SparkContext._active_spark_context or PLATFORM_VARIABLES & os.environ.keys():
         return SparkSession.builder.getOrCreate()
     if under_spark_submit():
         SparkContext._ensure_initialized()
@@ -205,6 +215,8 @@ def _one_machine_options() -> dict[str, str]:
         "spark.ui.enabled": "false",
         # Each broadcast takes a whole page, 64 MB by default, and keeps it until a full collection.
         "spark.buffer.pageSize": "2m",
+        # Left alone, a sort fills the heap before it spills, and the JVM never gives that back.
+        "spark.shuffle.spill.maxSizeInBytesForSpillThreshold": "24m",
         "spark.cleaner.periodicGC.interval": "1min",
         "spark.sql.shuffle.partitions": str(cores()),
         # Joining by hash, where a partition is small enough, spares sorting URLs.
@@ -224,9 +236,16 @@ def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str
     heap_mb = min(max(psutil.virtual_memory().total // 2**20 // 4, 1024), 16_384)
     # The optimising compiler pays only in long jobs, and only where it has a core to itself.
     optimise = large and cores() >= CORES_TO_OPTIMISE
-    flags = ["-XX:+UseParallelGC", "-Xms768m", "-Xmn512m", *([] if optimise else ["-XX:TieredStopAtLevel=1"])]
+    first_mb = 2048 if large and "SPARK_DRIVER_MEMORY" not in os.environ else 768  # each growth costs a full collection
+    flags = [
+        "-XX:+UseParallelGC",
+        f"-Xms{min(first_mb, heap_mb)}m",
+        "-Xmn512m",
+        *([] if optimise else ["-XX:TieredStopAtLevel=1"]),
+    ]
     flags += ["-XX:ReservedCodeCacheSize=256m"]  # without that compiler the default is 48 MB, which Spark fills
     flags += ["-Darrow.enable_unsafe_memory_access=true"]  # without that compiler its bounds checks outweigh its work
+    flags += ["-XX:MetaspaceSize=256m"]  # or loading Spark's classes sets off four full collections
     flags += ["-XX:-DontCompileHugeMethods"]  # such as the one that Spark generates for updatedb
     flags += [f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
     _archives.append(Archive(jars.cache_folder(), java, [jars.spark_home() / "jars", *class_path]))

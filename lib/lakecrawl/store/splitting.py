@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ from lakecrawl.store.schemas import Table
 
 FILE_ROWS = 1_000_000
 GROUP_ROWS = 2**16
+FILES_PER_SEARCH = 4
 # A text column that takes less than this for each row has few values, and is copied without being spelt out.
 REPEATING_BYTES = 2
 
@@ -66,8 +68,7 @@ def split_files(
     keys = pa.concat_tables(pq.ParquetFile(path).read([key]) for path in key_files)[key].combine_chunks()
     kept, taken = _Output(table, folder), _Output(table, folder)
     untouched = []
-    for path in (path for batch in batches for path in batch["path"].to_pylist()):
-        listed = pc.is_in(pq.ParquetFile(path).read([key])[key], keys).to_numpy()
+    for path, listed in _find([path for batch in batches for path in batch["path"].to_pylist()], key, keys):
         if len(listed) > FILE_ROWS // 4 and not listed.any():
             untouched.append(path)
         elif take or not listed.all():
@@ -80,9 +81,22 @@ def split_files(
             taken.end_file(FILE_ROWS // 4)
     kept.end_file()
     taken.end_file()
+    del keys
+    pa.default_memory_pool().release_unused()  # the worker lives on
     for paths, is_taken in ((untouched + kept.paths, False), (taken.paths, True)):
         if paths:
             yield pa.record_batch({"path": paths, "taken": [is_taken] * len(paths)})
+
+
+def _find(paths: list[str], key: str, keys: pa.Array) -> Iterator[tuple[str, np.ndarray]]:
+    """Which rows of each file have one of the keys. Each search hashes all the keys, so it covers several files."""
+    for start in range(0, len(paths), FILES_PER_SEARCH):
+        columns = {path: pq.ParquetFile(path).read([key])[key] for path in paths[start : start + FILES_PER_SEARCH]}
+        together = pa.chunked_array([chunk for column in columns.values() for chunk in column.chunks], keys.type)
+        sizes = {path: len(column) for path, column in columns.items()}
+        listed = pc.is_in(together, keys).to_numpy()
+        del columns, together
+        yield from zip(sizes, np.split(listed, np.cumsum(list(sizes.values()))[:-1]), strict=True)
 
 
 def _read(table: Table, path: str) -> Iterator[pa.RecordBatch]:

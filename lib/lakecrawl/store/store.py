@@ -71,6 +71,7 @@ class Store:
     def refresh(self) -> None:
         """Forget what was read, unless we are the writer and so know it."""
         if not self._writing:
+            self.tables.forget()
             vars(self).pop("info", None)
             vars(self).pop("ledger", None)
 

@@ -72,13 +72,28 @@ class Tables:
     def __init__(self, location: str, session: Callable[[], "SparkSession"]) -> None:
         self.location = location.rstrip("/")
         self._session = session
+        self._tuning: Callable[[SparkSession], None] | None = None
+        self._uses_spark = False
         self._schema = location.removeprefix("catalog:") if location.startswith("catalog:") else None
         if self._schema is not None and not re.fullmatch(r"[\w-]+\.[\w-]+", self._schema):
             raise CrawlError(f"{location} is not a store", fix="write it as catalog:NAME.SCHEMA")
 
     @property
     def spark(self) -> "SparkSession":
-        return self._session()
+        spark, self._uses_spark = self._session(), True
+        if tuning := self._tuning:
+            self._tuning = None
+            tuning(spark)
+        return spark
+
+    def tune(self, tuning: Callable[["SparkSession"], None]) -> None:
+        """At once, or else when Spark is first needed, which may be never."""
+        self._tuning = tuning
+        if self._uses_spark:
+            _ = self.spark
+
+    def forget(self) -> None:
+        """Drop whatever is remembered of the tables."""
 
     def sql_name(self, table: Table) -> str:
         if self._schema:
@@ -129,6 +144,10 @@ class Tables:
         """The rows in order, without collecting them."""
         for row in rows.mapInArrow(_serialise, "batch BINARY").toLocalIterator(prefetchPartitions=True):
             yield from pa.ipc.open_stream(row["batch"])
+
+    def batches(self, table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
+        """These columns of every row, a few megabytes at a time."""
+        return self.stream(self.scan(table).select(names))
 
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         """Only for tables that stay small."""

@@ -1,0 +1,89 @@
+"""The shortcuts of a store on a local disk."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lakecrawl.store import splitting
+from lakecrawl.store.schemas import CRAWLDB, STORE_INFO
+from lakecrawl.store.store import Store
+
+
+def datum(number):
+    # Of these texts one repeats, one never does, and one repeats in some files only.
+    texts = {"status": "fetched", "via": f"http://via/{number}", "etag": str(number) if number > 60 else None}
+    return {"url": f"http://a/{number}", "score": float(number), "metadata": [("n", str(number))], **texts}
+
+
+def read(paths):
+    rows = [row for path in paths for row in pq.ParquetFile(path).read().cast(CRAWLDB.schema).to_pylist()]
+    return sorted(rows, key=lambda row: row["score"])
+
+
+def split(folder, files, numbers):
+    paths = [str(folder / f"{index}.parquet") for index in range(len(files))]
+    for path, rows in zip(paths, files, strict=True):
+        pq.write_table(pa.Table.from_pylist(list(map(datum, rows)), CRAWLDB.schema), path)
+    pq.write_table(pa.Table.from_pylist(list(map(datum, numbers)), CRAWLDB.schema), folder / "keys")
+    listing = pa.table({"path": pa.array(paths, pa.string())}).to_batches()
+    answers = splitting.split_files("crawldb", [folder / "keys"], "url", folder, iter(listing), take=True)
+    made = [row for batch in answers for row in batch.to_pylist()]
+    return paths, *([row["path"] for row in made if row["taken"] == side] for side in (False, True))
+
+
+@settings(max_examples=25)
+@given(st.lists(st.integers(0, 50), max_size=6), st.sets(st.integers(0, 200)))
+def test_splitting_loses_no_row_and_takes_just_those_asked_for(sizes, wanted):
+    files = [range(sum(sizes[:index]), sum(sizes[: index + 1])) for index in range(len(sizes))]
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(splitting, "FILE_ROWS", 80), patch.setattr(splitting, "GROUP_ROWS", 16)
+        paths, kept, taken = split(Path(folder), files, wanted)
+        assert read(taken) == [row for row in read(paths) if row["score"] in wanted]
+        assert read(kept) == [row for row in read(paths) if row["score"] not in wanted]
+
+
+def test_splitting_joins_small_files_and_leaves_large_ones_that_it_does_not_touch(tmp_path, monkeypatch):
+    monkeypatch.setattr(splitting, "FILE_ROWS", 80)
+    paths, kept, _ = split(tmp_path, [range(50), *([number] for number in range(50, 60))], [55])
+    assert kept[0] == paths[0]
+    assert [(facts.num_rows, facts.num_row_groups) for facts in map(pq.read_metadata, kept[1:])] == [(9, 1)]
+
+
+@pytest.fixture
+def store(tmp_path):
+    made = Store(str(tmp_path / "crawl"), None)
+    with made.writing(create=True):
+        return made
+
+
+def test_replaced_bookkeeping_files_do_not_pile_up(store, monkeypatch):
+    def note_often():
+        with store.writing():
+            for number in range(25):
+                store.note(number=number)
+        return len(store.tables.stored_files(STORE_INFO))
+
+    assert note_often() > 25  # someone may still be reading those
+    monkeypatch.setattr("lakecrawl.store.local.READERS_S", 0)
+    assert note_often() == 2
+    assert "24" in DeltaTable(store.folder / "store_info").to_pyarrow_table(engine="datafusion")["value"].to_pylist()
+
+
+def test_a_remembered_log_gives_way_to_another_writer_and_to_a_new_store(store):
+    def numbers():
+        return [row["value"] for row in store.tables.read_rows(STORE_INFO) if row["key"] == "number"]
+
+    assert numbers() == []
+    with (other := Store(store.location, None)).writing():
+        other.note(number=1)
+    assert numbers() == ["1"]
+    shutil.rmtree(store.folder)
+    with store.writing(create=True):
+        assert numbers() == []
