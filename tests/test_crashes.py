@@ -14,6 +14,7 @@ from lakecrawl.errors import StepFailed
 from lakecrawl.scoring import Opic
 from lakecrawl.store import local
 from lakecrawl.store.local import LocalTables
+from lakecrawl.store.local_log import Log
 from tests.helpers import by_path, rows
 from tests.sites import page, robots
 from tests.test_cycle import KNOWN_ANSWER, answer_of, known_site, wide_site
@@ -40,8 +41,8 @@ def kill_at(patch, moment):
     """Raise at the given moment, where there is one before and one after every commit."""
     moments = itertools.count()
 
-    def wrap(name):
-        original = getattr(LocalTables, name)
+    def wrap(owner, name):
+        original = getattr(owner, name)
 
         def killing(*arguments, **options):
             if next(moments) == moment:
@@ -51,9 +52,9 @@ def kill_at(patch, moment):
                 raise Killed
             return result
 
-        patch.setattr(LocalTables, name, killing)
+        patch.setattr(owner, name, killing)
 
-    wrap("_commit"), wrap("stage")
+    wrap(Log, "commit"), wrap(LocalTables, "stage")
     return moments
 
 

@@ -12,8 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lakecrawl.store import splitting
-from lakecrawl.store.schemas import CRAWLDB, STORE_INFO
+from lakecrawl.store.schemas import CONTENT, CRAWLDB, STORE_INFO
 from lakecrawl.store.store import Store
+from tests.helpers import rows
+from tests.sites import page
 
 
 def datum(number):
@@ -23,14 +25,14 @@ def datum(number):
 
 
 def read(paths):
-    rows = [row for path in paths for row in pq.ParquetFile(path).read().cast(CRAWLDB.schema).to_pylist()]
-    return sorted(rows, key=lambda row: row["score"])
+    found = [row for path in paths for row in pq.ParquetFile(path).read().cast(CRAWLDB.schema).to_pylist()]
+    return sorted(found, key=lambda row: row["score"])
 
 
 def split(folder, files, numbers):
     paths = [str(folder / f"{index}.parquet") for index in range(len(files))]
-    for path, rows in zip(paths, files, strict=True):
-        pq.write_table(pa.Table.from_pylist(list(map(datum, rows)), CRAWLDB.schema), path)
+    for path, held in zip(paths, files, strict=True):
+        pq.write_table(pa.Table.from_pylist(list(map(datum, held)), CRAWLDB.schema), path)
     pq.write_table(pa.Table.from_pylist(list(map(datum, numbers)), CRAWLDB.schema), folder / "keys")
     listing = pa.table({"path": pa.array(paths, pa.string())}).to_batches()
     answers = splitting.split_files("crawldb", [folder / "keys"], "url", folder, iter(listing), take=True)
@@ -68,10 +70,10 @@ def test_replaced_bookkeeping_files_do_not_pile_up(store, monkeypatch):
         with store.writing():
             for number in range(25):
                 store.note(number=number)
-        return len(store.tables.stored_files(STORE_INFO))
+        return len(store.tables.log(STORE_INFO).stored_files())
 
     assert note_often() > 25  # someone may still be reading those
-    monkeypatch.setattr("lakecrawl.store.local.READERS_S", 0)
+    monkeypatch.setattr("lakecrawl.store.local_log.READERS_S", 0)
     assert note_often() == 2
     assert "24" in DeltaTable(store.folder / "store_info").to_pyarrow_table(engine="datafusion")["value"].to_pylist()
 
@@ -87,3 +89,11 @@ def test_a_remembered_log_gives_way_to_another_writer_and_to_a_new_store(store):
     shutil.rmtree(store.folder)
     with store.writing(create=True):
         assert numbers() == []
+
+
+def test_a_folder_named_like_a_pattern_gives_each_row_once(serve, new_crawl):
+    sites = [serve({"/": page("/a", text=str(number)), "/a": page(text=f"a{number}")}) for number in range(2)]
+    crawl = new_crawl({"generate.num_fetchers": 2}, store="a[1] {b,c} *?")
+    assert crawl.run([site.url() for site in sites]).statuses == {"fetched": 4}
+    assert len(crawl.store.tables.files(CONTENT)) == 2
+    assert crawl.store.tables.scan(CONTENT).count() == len(rows(crawl, "crawldb")) == 4

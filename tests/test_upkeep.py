@@ -93,11 +93,11 @@ def test_old_rounds_leave_the_disk_once_they_pass_the_limit(serve, new_crawl):
     crawl = new_crawl({"fetch.follow": False})
     crawl.run(site.url(), rounds=3)
     assert [bool(row["versions"]) for row in rows(crawl, "segments")] == [True] * 3
-    third, stored = rows(crawl, "crawldb"), set(crawl.store.tables.stored_files(CRAWLDB))
+    third, stored = rows(crawl, "crawldb"), set(crawl.store.tables.log(CRAWLDB).stored_files())
     third_files = set(crawl.store.tables.files(CRAWLDB))
     new_crawl({"history.max_bytes": 0}).run(rounds=1)
     names = [row["segment"] for row in rows(crawl, "segments")]
-    assert stored & set(crawl.store.tables.stored_files(CRAWLDB)) == third_files != stored
+    assert stored & set(crawl.store.tables.log(CRAWLDB).stored_files()) == third_files != stored
     with pytest.raises(CrawlError, match=f"(?s)history.max_bytes.*try {names[2]}, {names[3]}"):
         crawl.rollback(names[1])
     crawl.rollback(names[2])

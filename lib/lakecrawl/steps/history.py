@@ -15,14 +15,14 @@ def trim(context: Context) -> None:
     if not isinstance(tables, LocalTables):
         return
     current = set(tables.files(CRAWLDB))
-    old = {path: size for path, size in tables.stored_files(CRAWLDB).items() if path not in current}
+    old = {path: size for path, size in tables.log(CRAWLDB).stored_files().items() if path not in current}
     if sum(old.values()) <= limit:
         return
     newest_first = sorted((s for s in ledger.segments if s.versions), key=lambda s: -s.versions[CRAWLDB.name])
     needed: set[str] = set()
     kept = 0
     for segment in newest_first:
-        files = tables.files_at(CRAWLDB, segment.versions[CRAWLDB.name])
+        files = tables.log(CRAWLDB).files_at(segment.versions[CRAWLDB.name])
         if files is None or (kept >= ALWAYS_KEPT and sum(old.get(path, 0) for path in {*needed, *files}) > limit):
             break
         needed.update(files)

@@ -1,18 +1,17 @@
 """The same tables on a local disk, where three shortcuts save most of a small crawl's time.
 
 Tasks write their Parquet files themselves, so bodies never pass through the JVM and are written once. delta-rs
-commits those files, and replaces a small table whole, which is quicker than a MERGE. And a step reads the files
-that the log lists, which spares Spark a job to rebuild each table's state.
+commits those files, and Arrow copies the rows that stay as they are, which is quicker than a MERGE. And a step reads
+the files that the log lists, which spares Spark a job to rebuild each table's state.
 """
 
 import json
 import os
+import re
 import shutil
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,23 +20,25 @@ import pyarrow.parquet as pq
 
 from lakecrawl.errors import CrawlError
 from lakecrawl.store import schemas
+from lakecrawl.store.local_log import Log
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.splitting import FILE_ROWS, split_files
-from lakecrawl.store.tables import MAX_KEYS, PROPERTIES, WORTH_NARROWING, Change, Revision, Staged, Step, Tables, Work
+from lakecrawl.store.tables import MAX_KEYS, WORTH_NARROWING, Change, Revision, Staged, Step, Tables, Work
 from lakecrawl.store.task_files import flush, write_files
 
 if TYPE_CHECKING:
-    from deltalake import DeltaTable
     from pyspark.sql import DataFrame, SparkSession
 
 FILES_WORTH_COMPACTING = 4
 BATCH_BYTES = 4 * 2**20
 # Rows that repeat take next to no room in a file, and their whole size in a batch.
 MAX_BATCH_ROWS = 256
-# A file stays this long after it is replaced, for those who were reading it.
-READERS_S = 60
+# Fewer rows than this are split on the driver.
 WORTH_TASKS = 100_000
 REPLACE_WHOLE_BYTES = 16 * 2**20
+
+# Spark takes every path for a pattern.
+_GLOB_MARK = re.compile(r"[*?\[\]{}\\]")
 
 
 class LocalTables(Tables):
@@ -48,50 +49,26 @@ class LocalTables(Tables):
         self.folder = folder
         self.scratch = folder / "_lakecrawl_work"
         self._manifest = self.scratch / "staged.json"
-        self._logs: dict[Table, tuple[DeltaTable, list[str]]] = {}
+        self._logs: dict[Table, Log] = {}
 
     def forget(self) -> None:
         self._logs = {}
 
-    def delta(self, table: Table) -> "DeltaTable":
-        return self._log(table)[0]
-
-    def _log(self, table: Table) -> tuple["DeltaTable", list[str]]:
-        """Read again only after a commit, so that the length of a log does not weigh on every step."""
-        if table in self._logs and not self._entry(table, self._logs[table][0].version() + 1).exists():
-            return self._logs[table]
-        delta = self._open(table)
-        self._logs[table] = delta, _paths_in(delta)
-        return self._logs[table]
-
-    def _open(self, table: Table, version: int | None = None) -> "DeltaTable":
-        from deltalake import DeltaTable  # tasks import this module too, and need none of it
-
-        return DeltaTable(self.folder / table.name, version=version)
-
-    def _entry(self, table: Table, version: int) -> Path:
-        return self.folder / table.name / "_delta_log" / f"{version:020}.json"
+    def log(self, table: Table) -> Log:
+        return self._logs.setdefault(table, Log(self.folder / table.name))
 
     def exists(self, table: Table) -> bool:
-        return any((self.folder / table.name / "_delta_log").glob("*.json"))
+        return self.log(table).exists()
 
     def column_names(self, table: Table) -> list[str]:
-        return [entry.name for entry in self.delta(table).schema().fields]
+        return [entry.name for entry in self.log(table).latest().schema().fields]
 
     def create(self, table: Table) -> None:
-        from deltalake import DeltaTable
-
         if not self.exists(table):
-            DeltaTable.create(
-                self.folder / table.name,
-                table.schema,
-                partition_by=["segment"] if table.by_segment else None,
-                description=table.description,
-                configuration=PROPERTIES | table.properties,
-            )
+            self.log(table).create(table)
 
     def files(self, table: Table, segments: Sequence[str] | None = None) -> list[str]:
-        paths = self._log(table)[1]
+        paths = self.log(table).paths()
         if segments is not None:
             folders = {f"segment={segment}" for segment in segments}
             paths = [path for path in paths if path.partition("/")[0] in folders]
@@ -101,10 +78,10 @@ class LocalTables(Tables):
         return self._read_files(table, self.files(table, segments))
 
     def _read_files(self, table: Table, paths: Sequence[str | Path]) -> "DataFrame":
-        reader = self.spark.read.schema(schemas.ddl(table.columns)).option("__globPaths__", "false")
+        reader = self.spark.read.schema(schemas.ddl(table.columns))
         if table.by_segment and paths:
             reader = reader.option("basePath", f"{self.location}/{table.name}")
-        return reader.parquet(*(f"file:{path}" for path in paths)).select(table.names)
+        return reader.parquet(*(_GLOB_MARK.sub(r"\\\g<0>", f"file:{path}") for path in paths)).select(table.names)
 
     def count(self, table: Table, segments: Sequence[str] | None = None) -> int:
         return _rows_in(self.files(table, segments))
@@ -126,12 +103,8 @@ class LocalTables(Tables):
         path = self.folder / table.name / f"part-{uuid.uuid4().hex}.parquet"
         pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
         flush(path)
-        self._commit(table, [(path, len(rows))], "overwrite")
-        # These tables change several times a round, and nothing goes back to their old versions.
-        written = sorted((old.stat().st_mtime, old) for old in path.parent.glob("*.parquet") if old != path)
-        for (_, old), (replaced_at, _) in pairwise(written):
-            if replaced_at < time.time() - READERS_S:
-                old.unlink()
+        self.log(table).commit([(path, len(rows))], "overwrite")
+        self.log(table).drop_replaced(path)
 
     def size_bytes(self, table: Table, segments: Sequence[str] | None = None) -> int:
         return sum(map(os.path.getsize, self.files(table, segments))) if self.exists(table) else 0
@@ -206,10 +179,10 @@ class LocalTables(Tables):
         drafts = [(path, rows) for path in paths if str(path) not in held and (rows := _rows_in([path]))]
         new = [(flush(path.replace(self.folder / table.name / path.name)), rows) for path, rows in drafts]
         mode, replaced = ("append", sorted(held - staying)) if held & staying else ("overwrite", [])
-        self._commit(table, new, mode, replaced=replaced)
+        self.log(table).commit(new, mode, replaced=replaced)
 
     def version(self, table: Table) -> int:
-        return self.delta(table).version()
+        return self.log(table).latest().version()
 
     def delete(self, table: Table, where: str) -> None:
         if not self.scan(table).where(where).isEmpty():
@@ -221,24 +194,7 @@ class LocalTables(Tables):
             super().compact(table)
 
     def vacuum(self, table: Table, *, days: int) -> None:
-        options = {"dry_run": False, "enforce_retention_duration": False, "full": True}
-        self._open(table).vacuum(retention_hours=24 * days, **options)  # type: ignore[arg-type]
-        for checksum in (self.folder / table.name).rglob(".*.parquet.crc"):
-            if not checksum.with_name(checksum.name[1:-4]).exists():
-                checksum.unlink()
-
-    def stored_files(self, table: Table) -> dict[str, int]:
-        """The size of each file of a table without partitions, whichever version it belongs to."""
-        return {str(path): path.stat().st_size for path in (self.folder / table.name).glob("*.parquet")}
-
-    def files_at(self, table: Table, version: int) -> list[str] | None:
-        """None once the log has expired."""
-        from deltalake.exceptions import DeltaError
-
-        try:
-            return [str(self.folder / table.name / path) for path in _paths_in(self._open(table, version))]
-        except DeltaError:
-            return None
+        self.log(table).vacuum(days)
 
     def stage(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
         self.scratch.mkdir(exist_ok=True)
@@ -271,7 +227,7 @@ class LocalTables(Tables):
         for path, _ in files:
             if not path.exists():
                 (self.scratch / path.name).replace(path)
-        self._commit(table, files, "append", {"segment": staged.step.segment})
+        self.log(table).commit(files, "append", {"segment": staged.step.segment})
 
     def clear_staged(self) -> None:
         self._manifest.unlink(missing_ok=True)
@@ -288,41 +244,6 @@ class LocalTables(Tables):
             fix="use a --store that all machines share: a mounted folder, s3a://, hdfs:// or catalog:",
         )
 
-    def _commit(
-        self,
-        table: Table,
-        files: list[tuple[Path, int]],
-        mode: str,
-        partition: dict[str, str] | None = None,
-        replaced: Sequence[str] = (),
-    ) -> None:
-        from deltalake.transaction import AddAction, RemoveAction
-
-        root, now_ms = self.folder / table.name, int(time.time() * 1000)
-        actions: list[Any] = [
-            AddAction(
-                path.relative_to(root).as_posix(),
-                path.stat().st_size,
-                partition or {},
-                now_ms,
-                True,
-                json.dumps({"numRecords": rows}),
-            )
-            for path, rows in files
-        ]
-        actions += [RemoveAction(Path(path).relative_to(root).as_posix(), True, now_ms) for path in replaced]
-        # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
-        (root / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
-        delta = self.delta(table)
-        del self._logs[table]
-        entry = self._entry(table, delta.version() + 1)
-        delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
-        flush(entry)
-
 
 def _rows_in(paths: Sequence[str | Path]) -> int:
     return sum(pq.read_metadata(path).num_rows for path in paths)
-
-
-def _paths_in(delta: "DeltaTable") -> list[str]:
-    return pa.table(delta.get_add_actions(flatten=True))["path"].to_pylist()
