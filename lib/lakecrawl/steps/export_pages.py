@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 
 from lakecrawl.exports import names, records, warc
 from lakecrawl.exports.folder import Folder
@@ -13,6 +15,7 @@ from lakecrawl.steps import update
 from lakecrawl.steps.exporting import Export, each_row
 from lakecrawl.steps.pages import chunks_of_segments, pages
 from lakecrawl.store.schemas import CONTENT, PAGES
+from lakecrawl.store.tables import Tables
 
 
 @contextmanager
@@ -54,13 +57,17 @@ def mirror(export: Export) -> None:
     context.suit_to(CONTENT)
     max_bytes = sitemaps.body_limit(context.settings, is_sitemap=True)
     with _folder(export, "mirror") as folder:
-        for segments, _ in chunks_of_segments(wanted):
-            rows = context.store.tables.scan(CONTENT, segments).where("http_status BETWEEN 200 AND 299")
-            rows = rows.join(F.broadcast(wanted.where(wanted["segment"].isin(segments))), ["segment", "url"])
-            for row in export.stream(rows.select("url", "content_type", "content_encoding", "body"), more=True):
-                _save_as_browser(folder, row, max_bytes, stays=export.everything)
+        for row in each_row(export.counted(_bodies(context.store.tables, wanted))):
+            _save_as_browser(folder, row, max_bytes, stays=export.everything)
     if missing := wanted.count() - export.rows:
         context.watcher.note(f"warning: {missing:,} pages have no stored body (see fetch.store_content)")
+
+
+def _bodies(tables: Tables, wanted: DataFrame) -> Iterator[pa.RecordBatch]:
+    names = ["url", "http_status", "content_type", "content_encoding", "body"]
+    for segments, _ in chunks_of_segments(wanted):
+        for batch in tables.batches_of(CONTENT, names, segments, wanted.where(wanted["segment"].isin(segments))):
+            yield batch.filter(pc.less(batch["http_status"], 300))
 
 
 def _save_as_browser(folder: Folder, row: dict[str, Any], max_bytes: int, *, stays: bool) -> None:

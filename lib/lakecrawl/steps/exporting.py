@@ -48,15 +48,15 @@ class Export:
         """Of the chosen rows. Without a condition, a local store needs no Spark for this."""
         tables = self.context.store.tables
         if self.where:
-            return self._counted(tables.stream(self.chosen(tables.scan(table)).select(names)))
-        return self._counted(tables.batches(table, names))
+            return self.counted(tables.stream(self.chosen(tables.scan(table)).select(names)))
+        return self.counted(tables.batches(table, names))
 
-    def stream(self, rows: DataFrame, *, more: bool = False) -> Iterator[dict[str, Any]]:
-        """In order, with one partition at a time on the driver. With `more`, the count goes on from the last call."""
-        return each_row(self._counted(self.context.store.tables.stream(rows), more=more))
+    def stream(self, rows: DataFrame) -> Iterator[dict[str, Any]]:
+        """In order, with one partition at a time on the driver."""
+        return each_row(self.counted(self.context.store.tables.stream(rows)))
 
-    def _counted(self, batches: Iterator[pa.RecordBatch], *, more: bool = False) -> Iterator[pa.RecordBatch]:
-        reported_at, self.rows = 0.0, self.rows if more else 0
+    def counted(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        reported_at, self.rows = 0.0, 0
         for batch in batches:
             yield batch
             self.rows += batch.num_rows

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakecrawl.errors import CrawlError
@@ -87,14 +88,16 @@ class LocalTables(Tables):
         return _rows_in(self.files(table, segments))
 
     def batches(self, table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
-        schema = pa.schema(table.pick(*names))
-        for path in sorted(self.files(table)):
-            file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us")
-            for number in range(file.num_row_groups):
-                group = file.metadata.row_group(number)
-                count = min(max(BATCH_BYTES * group.num_rows // (group.total_byte_size + 1), 1), MAX_BATCH_ROWS)
-                for batch in file.iter_batches(count, [number], names, use_threads=False):
-                    yield batch.cast(schema)
+        return _batches_in(self.files(table), pa.schema(table.pick(*names)))
+
+    def batches_of(
+        self, table: Table, names: list[str], segments: Sequence[str], keys: "DataFrame"
+    ) -> Iterator[pa.RecordBatch]:
+        listed = keys.toArrow()
+        for segment in segments:
+            urls = set(listed.filter(pc.equal(listed["segment"], segment))["url"].to_pylist())
+            for batch in _batches_in(self.files(table, [segment]), pa.schema(table.pick(*names))):
+                yield batch.filter(pa.array([url in urls for url in batch["url"].to_pylist()], schemas.BOOL))
 
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         return [row for path in self.files(table) for row in pq.ParquetFile(path).read().to_pylist()]
@@ -247,3 +250,13 @@ class LocalTables(Tables):
 
 def _rows_in(paths: Sequence[str | Path]) -> int:
     return sum(pq.read_metadata(path).num_rows for path in paths)
+
+
+def _batches_in(paths: list[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    for path in sorted(paths):
+        file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            count = min(max(BATCH_BYTES * group.num_rows // (group.total_byte_size + 1), 1), MAX_BATCH_ROWS)
+            for batch in file.iter_batches(count, [number], schema.names, use_threads=False):
+                yield batch.cast(schema)

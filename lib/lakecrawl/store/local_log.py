@@ -94,10 +94,14 @@ class Log:
         actions += [RemoveAction(Path(path).relative_to(root).as_posix(), True, now_ms) for path in replaced]
         # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
         (root / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
+        gone = {action.path for action in actions[len(files) :]}
+        staying = [path for path in self.paths() if path not in gone] if mode == "append" else []
         delta = self.latest()
-        entry = self._entry(delta.version() + 1)
+        version = delta.version() + 1
         delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
-        flush(entry)
+        flush(self._entry(version))
+        # Asking delta-rs for the files would replay the log since its last checkpoint.
+        self._paths, self._paths_at = [action.path for action in actions[: len(files)]] + staying, version
 
     def drop_replaced(self, current: Path) -> None:
         """For a table of one file, whose old versions nothing goes back to."""

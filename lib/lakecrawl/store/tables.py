@@ -149,6 +149,12 @@ class Tables:
         """These columns of every row, a few megabytes at a time."""
         return self.stream(self.scan(table).select(names))
 
+    def batches_of(
+        self, table: Table, names: list[str], segments: Sequence[str], keys: "DataFrame"
+    ) -> Iterator[pa.RecordBatch]:
+        """The same for the rows whose `segment` and `url` are among the keys, which must fit on the driver."""
+        return self.stream(self.scan(table, segments).join(keys.hint("broadcast"), ["segment", "url"]).select(names))
+
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         """Only for tables that stay small."""
         return self.read(table).toArrow().cast(table.schema).to_pylist()
