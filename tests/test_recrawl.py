@@ -1,8 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
 from lakecrawl.phases.dedup import dedup
+from lakecrawl.settings.schema import FocusSettings
 from lakecrawl.store.schemas import CRAWLDB
 from lakecrawl.store.tables import Tables
+from lakecrawl.urls.focus import Focus
 from tests.helpers import by_path, column
 from tests.sites import Reply, page, robots
 from tests.test_sitemaps import urlset
@@ -53,6 +55,17 @@ def test_the_clock_a_lowered_interval_and_lastmod_make_pages_due(serve, new_craw
     assert asked(crawl, add_days=2) == ["/listed", "/map"]
     assert asked(crawl, add_days=31) == ["/", "/map"]  # /listed was unchanged, so its interval grew
     assert asked(new_crawl({"recrawl.interval_s": 1})) == ["/", "/listed", "/map"]
+
+
+def test_a_copy_that_the_focus_keeps_wins(spark):
+    same = {"status": "fetched", "signature": "same", "noindex": False, "is_sitemap": False}
+    unkept = ["http://a.example/a.JSP", "http://a.example/b.jsp;x=y.html?z.html"]
+    kept = same | {"url": "http://a.example/v.jsp/the-long-name-of-the-story.html?a.jsp", "canonical": unkept[0]}
+    crawldb = Tables("", lambda: spark).frame(CRAWLDB.columns, [kept, *(same | {"url": url} for url in unkept)])
+    focus = Focus(FocusSettings(extensions=("html",)))
+    assert [focus.keeps(url, None) for url in [*unkept, kept["url"]]] == [False, False, True]
+    marked = dedup(crawldb, "none", focus.unkept_extensions).collect()
+    assert {row.url: row.duplicate_of for row in marked} == dict.fromkeys(unkept, kept["url"])
 
 
 def test_dedup_picks_one_winner_whatever_the_order(spark):

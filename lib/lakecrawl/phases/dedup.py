@@ -1,25 +1,31 @@
 """Dedup: among live pages that are copies of each other, one wins and the rest are duplicates."""
 
+from collections.abc import Collection
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.phases.sql import HELD_LIST, rows_of, site_of
+from lakecrawl.phases.sql import HELD_LIST, rows_of, site_of, sql_list
 from lakecrawl.store.schemas import CRAWLDB
 
 _GROUPS = {"none": "''", "host": site_of("host"), "domain": "domain"}
 # Scores and fetch times drift between crawls, and would have winners swap places for no reason.
-_WINNER_FIRST = "noindex, NOT is_canonical, NOT startswith(url, 'https'), length(url), url"
+_WINNER_FIRST = "left_out, NOT is_canonical, NOT startswith(url, 'https'), length(url), url"
+_EXTENSION = "lower(regexp_extract(substring_index(url, '?', 1), '/[^/;]*[.]([^/;.]*)(;[^/]*)?$', 1))"
 # A broken template makes every page name the home page, which would shrink the site to that one page.
 _CANONICAL = """IF(canonical RLIKE '^https?://[^/]*/$' AND url NOT RLIKE '(?i)^https?://[^/]*/(index|default|home|[?]|$)',
                    NULL, nullif(canonical, url))"""
 
 
-def dedup(crawldb: DataFrame, group: str = "none") -> DataFrame:
-    """The rows whose verdict has changed. No winner is itself a duplicate."""
+def dedup(crawldb: DataFrame, group: str = "none", unkept_extensions: Collection[str] = ()) -> DataFrame:
+    """The rows whose verdict has changed. No winner is itself a duplicate. A copy that `pages` keeps goes first."""
+    left_out = f"noindex OR {_EXTENSION} IN {sql_list(sorted(unkept_extensions))}" if unkept_extensions else "noindex"
     live = crawldb.where(f"status IN {HELD_LIST} AND NOT is_sitemap AND (filtered IS NULL OR via IS NULL)")
-    live = live.selectExpr("url", "signature", "noindex", f"{_GROUPS[group]} AS kin", f"{_CANONICAL} AS canonical")
+    live = live.selectExpr(
+        "url", "signature", f"{left_out} AS left_out", f"{_GROUPS[group]} AS kin", f"{_CANONICAL} AS canonical"
+    )
     # A canonical link counts only if it ends at a page that we hold and that points no further.
-    ends = live.where("canonical IS NULL AND NOT noindex").selectExpr("url AS canonical", "kin", "true AS honoured")
+    ends = live.where("canonical IS NULL AND NOT left_out").selectExpr("url AS canonical", "kin", "true AS honoured")
     live = live.join(ends, ["canonical", "kin"], "left")
     named = live.where("honoured").selectExpr("canonical AS url", "true AS named").distinct()
     rest = (

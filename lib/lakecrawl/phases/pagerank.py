@@ -8,7 +8,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakecrawl.errors import CrawlError
-from lakecrawl.phases.rank_solvers import InSpark, OnDriver
 from lakecrawl.phases.sql import HELD_LIST, host_of, rows_of
 from lakecrawl.settings.schema import PagerankSettings
 from lakecrawl.store.schemas import CRAWLDB
@@ -37,6 +36,8 @@ def solve(
     report: Callable[[int, float], None] = lambda *_: None,
 ) -> Solution:
     """Rank a graph of 64-bit ids: in Spark over that many `blocks`, or else on the driver."""
+    from lakecrawl.phases.rank_solvers import InSpark, OnDriver  # SciPy and pandas are slow to import
+
     damping = settings.damping
     solver = (
         InSpark(edges, hints, damping=damping, personalised=personalised, blocks=blocks)

@@ -89,7 +89,7 @@ def statuses(context: Context) -> dict[str, int]:
 
 def dedup(context: Context, group: str = "none") -> Result:
     context.store.note(deduplicated=group)
-    verdicts = dedup_phase.dedup(context.crawldb(), group).localCheckpoint()
+    verdicts = dedup_phase.dedup(context.crawldb(), group, context.rules.focus.unkept_extensions).localCheckpoint()
     if not verdicts.isEmpty():
         context.update_crawldb(verdicts)
         update_hostdb(context)

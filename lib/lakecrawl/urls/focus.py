@@ -41,6 +41,8 @@ class Focus:
         self.settings = settings
         self._url_words = [fold(word) for word in settings.url_keywords]
         self._extensions = {extension.lower().lstrip("*.") for extension in settings.extensions}
+        # Such a page is read for its links, and not kept.
+        self.unkept_extensions = (PAGE_EXTENSIONS | FILE_EXTENSIONS) - self._extensions if self._extensions else set()
         self._kept_types = {mimetypes.guess_type(f"x.{extension}")[0] for extension in self._extensions}
         self._words = {word: _word_pattern(word) for word in settings.keywords}
 
@@ -72,11 +74,7 @@ class Focus:
         )
 
     def keeps(self, url: str, media_type: str | None) -> bool:
-        extension = extension_of(url)
-        is_unlisted = extension not in self._extensions and (
-            extension in PAGE_EXTENSIONS or extension in FILE_EXTENSIONS
-        )
-        return not (self._extensions and is_unlisted) and self._has_wanted_type(media_type or "text/html")
+        return extension_of(url) not in self.unkept_extensions and self._has_wanted_type(media_type or "text/html")
 
     def matched(self, text: str) -> list[str]:
         folded = fold(text) if self._words else ""
