@@ -65,7 +65,7 @@ def test_the_demo_is_quiet_and_prints_one_json_object(tmp_path):
 @pytest.mark.slow
 def test_every_phase_under_a_bare_spark_submit(serve, tmp_path):
     site = serve({"/": page("/a"), "/a": page()})
-    spark_submit("inject", site.url(), "--set", "fetch.delay_s=0", cwd=tmp_path)
+    assert "DAGScheduler" not in spark_submit("inject", site.url(), "--set", "fetch.delay_s=0", cwd=tmp_path).stderr
     for job in ("generate", "fetch", "parse", "updatedb"):
         assert json.loads(spark_submit(job, "--json", cwd=tmp_path).stdout)["segment"]
     assert column(tmp_path / "crawl", site, "status") == {"/": "fetched", "/a": "unfetched"}

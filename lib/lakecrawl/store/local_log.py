@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lakecrawl.store.schemas import Table
+from lakecrawl.store.schemas import SEGMENTS, STORE_INFO, Table
 from lakecrawl.store.tables import PROPERTIES
 from lakecrawl.store.task_files import flush
 
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 # A file stays this long after it is replaced, for those who were reading it.
 READERS_S = 60
+# For the tables that are rewritten several times a round.
+SHORT_LOG = {
+    "delta.checkpointInterval": "20",
+    "delta.logRetentionDuration": "interval 5 minutes",
+    "delta.deletedFileRetentionDuration": "interval 5 minutes",
+}
 
 
 class Log:
@@ -38,7 +44,7 @@ class Log:
             table.schema,
             partition_by=["segment"] if table.by_segment else None,
             description=table.description,
-            configuration=PROPERTIES | table.properties,
+            configuration=PROPERTIES | table.properties | (SHORT_LOG if table in (SEGMENTS, STORE_INFO) else {}),
         )
 
     def latest(self) -> "DeltaTable":

@@ -305,8 +305,6 @@ PAGE_STATE = Table(
         column("verdict", TEXT, "wanted, needs_javascript, no_keywords, other_type, opted_out or error"),
     ],
 )
-# For the tables that are rewritten several times a round.
-SHORT_LOG = {"delta.checkpointInterval": "20", "delta.logRetentionDuration": "interval 5 minutes"}
 SEGMENTS = Table(
     "segments",
     "One row per segment",
@@ -334,13 +332,11 @@ SEGMENTS = Table(
         column("updated_at", TIME, "When it was applied to the crawldb"),
         column("versions", COUNTS, "Each table's version at the round's end; empty if it cannot be rolled back to"),
     ],
-    SHORT_LOG,
 )
 STORE_INFO = Table(
     "store_info",
     "The store's format version, remembered settings and progress marks",
     [column("key", TEXT, "Name"), column("value", TEXT, "JSON")],
-    SHORT_LOG,
 )
 
 SEGMENT_TABLES = (CRAWL_GENERATE, CRAWL_FETCH, CONTENT, PARSE_TEXT, PARSE_DATA, CRAWL_PARSE, CRAWL_HOSTS)

@@ -271,10 +271,8 @@ def _join_running_jvm(jvm: Any, given: dict[str, str], say: Callable[[str], None
     options = {}
     if given.get("spark.master", "local").startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        if not os.environ.get("SPARK_CONF_DIR"):
-            jvm.org.apache.logging.log4j.core.config.Configurator.reconfigure(
-                jvm.java.net.URI(_log_settings().as_uri())
-            )
+        if not Path(os.environ.get("SPARK_CONF_DIR", ""), "log4j2.properties").exists():
+            options["spark.log.level"] = os.environ.get("LAKECRAWL_SPARK_LOG", "off").upper()
         with suppress(Exception):  # Ctrl-C is for Python to handle: it commits what was fetched first
             jvm.sun.misc.Signal.handle(jvm.sun.misc.Signal("INT"), jvm.sun.misc.SignalHandler.SIG_IGN)
     loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
