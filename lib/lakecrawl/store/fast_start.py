@@ -56,6 +56,7 @@ def _make(java: str, class_path: str, class_list: Path, archive: Path) -> None:
         flags = [f"-XX:SharedClassListFile={whole}", f"-XX:SharedArchiveFile={draft}", "-XX:+UseParallelGC", "-Xmx1g"]
         subprocess.run([java, "-Xshare:dump", *flags, "-cp", class_path], check=True, timeout=1200)
         draft.replace(archive)
+        archive.with_suffix(".tried").unlink(missing_ok=True)  # so that it is made again, should newer ones push it out
     finally:
         for path in (draft, whole, class_list):
             path.unlink(missing_ok=True)

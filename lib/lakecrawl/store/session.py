@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 MIN_JAVA = 17
-CORES_TO_OPTIMISE = 4
+MANY_CORES = 4
 PLATFORM_VARIABLES = {"DATABRICKS_RUNTIME_VERSION", "SPARK_REMOTE"}
 EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 
@@ -233,21 +233,11 @@ def _one_machine_options() -> dict[str, str]:
 def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.setdefault("MALLOC_ARENA_MAX", str(cores()))  # glibc keeps what each of eight times as many has freed
     heap_mb = min(max(psutil.virtual_memory().total // 2**20 // 4, 1024), 16_384)
-    # The optimising compiler pays only in long jobs, and only where it has a core to itself.
-    optimise = large and cores() >= CORES_TO_OPTIMISE
-    first_mb = 2048 if large and "SPARK_DRIVER_MEMORY" not in os.environ else 768  # each growth costs a full collection
-    flags = [
-        "-XX:+UseParallelGC",
-        f"-Xms{min(first_mb, heap_mb)}m",
-        "-Xmn512m",
-        *([] if optimise else ["-XX:TieredStopAtLevel=1"]),
-    ]
-    flags += ["-XX:ReservedCodeCacheSize=256m"]  # without that compiler the default is 48 MB, which Spark fills
-    flags += ["-Darrow.enable_unsafe_memory_access=true"]  # without that compiler its bounds checks outweigh its work
-    flags += ["-XX:MetaspaceSize=256m"]  # or loading Spark's classes sets off four full collections
-    flags += ["-XX:-DontCompileHugeMethods"]  # such as the one that Spark generates for updatedb
-    flags += [f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
+    # Each growth of the heap costs a full collection.
+    first_mb = min(2048, heap_mb) if large and "SPARK_DRIVER_MEMORY" not in os.environ else 768
+    flags = [f"-Xms{first_mb}m", *_jvm_tuning(large), f"-Dlog4j2.configurationFile={_log_settings().as_uri()}"]
     _archives.append(Archive(jars.cache_folder(), java, [jars.spark_home() / "jars", *class_path]))
     flags += _archives[-1].jvm_flags()
     return {
@@ -260,6 +250,23 @@ def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
         "spark.driver.extraJavaOptions": shlex.join(flags),
     }
+
+
+def _jvm_tuning(large: bool) -> list[str]:
+    many_cores = cores() >= MANY_CORES
+    # The serial collector collects before it grows the heap, where the parallel one grows it first.
+    collector = ["-XX:+UseParallelGC"] if large or many_cores else ["-XX:+UseSerialGC", "-XX:MinHeapFreeRatio=10"]
+    # The optimising compiler pays only in long jobs, and only where it has a core to itself.
+    compiler = [] if large and many_cores else ["-XX:TieredStopAtLevel=1"]
+    return [
+        *collector,
+        *compiler,
+        "-Xmn512m",
+        "-XX:ReservedCodeCacheSize=256m",  # without that compiler the default is 48 MB, which Spark fills
+        "-Darrow.enable_unsafe_memory_access=true",  # and Arrow's bounds checks outweigh its work
+        "-XX:MetaspaceSize=256m",  # or loading Spark's classes sets off four full collections
+        "-XX:-DontCompileHugeMethods",  # such as the one that Spark generates for updatedb
+    ]
 
 
 def _log_settings() -> Path:
