@@ -39,12 +39,13 @@ class Log:
     def create(self, table: Table) -> None:
         from deltalake import DeltaTable
 
+        properties = PROPERTIES | table.properties | (SHORT_LOG if table in (SEGMENTS, STORE_INFO) else {})
         DeltaTable.create(
             self._folder,
             table.schema,
             partition_by=["segment"] if table.by_segment else None,
             description=table.description,
-            configuration=PROPERTIES | table.properties | (SHORT_LOG if table in (SEGMENTS, STORE_INFO) else {}),
+            configuration=properties,
         )
 
     def latest(self) -> "DeltaTable":
