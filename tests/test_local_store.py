@@ -1,5 +1,7 @@
 """The shortcuts of a store on a local disk."""
 
+import itertools
+import random
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 from lakecrawl.store import splitting
 from lakecrawl.store.schemas import CONTENT, CRAWLDB, STORE_INFO
 from lakecrawl.store.store import Store
+from lakecrawl.store.tables import Tables
 from tests.helpers import rows
 from tests.sites import page
 
@@ -97,3 +100,66 @@ def test_a_folder_named_like_a_pattern_gives_each_row_once(serve, new_crawl):
     assert crawl.run([site.url() for site in sites]).statuses == {"fetched": 4}
     assert len(crawl.store.tables.files(CONTENT)) == 2
     assert crawl.store.tables.scan(CONTENT).count() == len(rows(crawl, "crawldb")) == 4
+
+
+@pytest.fixture
+def filled(spark, tmp_path):
+    """Two segments of content with the same URLs, each in six files of five row groups."""
+    store = Store(str(tmp_path / "crawl"), lambda: spark)
+    with store.writing(create=True):
+        for segment, start in itertools.product("12", range(0, 300, 50)):
+            path = store.folder / "content" / f"segment={segment}" / f"{start}.parquet"
+            path.parent.mkdir(exist_ok=True)
+            made = [{"url": f"http://a/{n}", "http_status": n, "body": b"%d" % n} for n in range(start, start + 50)]
+            pq.write_table(pa.Table.from_pylist(made, CONTENT.file_schema), path, row_group_size=10)
+            store.tables.log(CONTENT).commit([(path, 50)], "append")
+    return store.tables
+
+
+def held(tables):
+    """As Spark's own Delta reads the log."""
+    return sorted(tuple(row) for row in tables.read(CONTENT).select("segment", "http_status", "body").collect())
+
+
+def test_deleting_takes_just_the_rows_named_and_copies_only_their_files(filled, spark):
+    def expected(goes):
+        return [(s, n, b"%d" % n) for s in "12" for n in range(300) if not goes(s, n)]
+
+    before = set(filled.files(CONTENT))
+    filled.delete(CONTENT, "http_status < 0")
+    assert set(filled.files(CONTENT)) == before
+    # A whole file, a whole row group, and rows that lie beyond the groups which Spark skips.
+    filled.delete(CONTENT, "segment = '1' AND (http_status BETWEEN 50 AND 109 OR http_status IN (137, 299))")
+    first = {("1", n) for n in [*range(50, 110), 137, 299]}
+    assert held(filled) == expected(lambda *key: key in first)
+    assert (len(before - set(filled.files(CONTENT))), len(filled.files(CONTENT))) == (3, 11)
+
+    second = set(random.Random(1).sample(sorted(itertools.product("12", range(300))), 200))
+    keys = spark.createDataFrame([(s, f"http://a/{n}") for s, n in second], "segment STRING, url STRING")
+    filled.delete_listed(CONTENT, ["1", "2"], keys)
+    assert held(filled) == expected(lambda *key: key in first | second)
+    filled.delete(CONTENT, "true"), filled.delete(CONTENT, "true")
+    assert filled.files(CONTENT) == held(filled) == []
+
+
+def test_compacting_joins_small_files_only_and_keeps_every_row(filled, monkeypatch):
+    before, files = held(filled), filled.files(CONTENT)
+    with monkeypatch.context() as patch:
+        patch.setattr("lakecrawl.store.local.COMPACT_BYTES", 1000)
+        filled.compact(CONTENT)
+    assert filled.files(CONTENT) == files
+    filled.compact(CONTENT), filled.vacuum(CONTENT, days=0)
+    assert len(filled.files(CONTENT)) == len(list((filled.folder / "content").glob("segment=*/*.parquet"))) == 2
+    assert held(filled) == before
+    assert filled.scan(CONTENT, ["2"]).count() == 300
+
+
+def test_arrow_and_spark_match_the_same_rows(filled):
+    def statuses(tables, pattern, limit):
+        found = tables.matching(CONTENT, ["url", "http_status"], pattern, ["2"], limit=limit)
+        return sorted(found["http_status"].to_pylist())
+
+    for tables in (filled, Tables(filled.location, lambda: filled.spark)):
+        assert statuses(tables, "/2?7$", 10) == [7, 27]
+        assert len(statuses(tables, "", 70)) == 70
+        assert not tables.matching(CONTENT, ["content_type"], "", None, limit=10)

@@ -8,7 +8,7 @@ import pytest
 
 from lakecrawl import Crawl, CrawlError
 from lakecrawl.cli.main import main
-from lakecrawl.looks import report
+from lakecrawl.phases.sql import host_of
 from lakecrawl.store.tables import Tables
 from tests.sites import Reply, Site, page, redirect
 from tests.test_cycle import known_site
@@ -135,6 +135,6 @@ def test_spark_gives_the_same_answers_as_duckdb(crawl, site, spark, tmp_path):
 
 
 @pytest.mark.parametrize("host", ["a.example", "127.0.0.1", "[2001:db8::1]"])
-def test_the_report_reads_a_host_from_a_url(crawl, spark, host):
-    query = "SELECT " + ", ".join(report._host(f"'http://{host}{port}/a]b'") for port in ("", ":8080"))
+def test_both_dialects_read_a_host_from_a_url(crawl, spark, host):
+    query = "SELECT " + ", ".join(host_of(f"'http://{host}{port}/a]b'") for port in ("", ":8080"))
     assert [cell[0].as_py() for cell in crawl.sql(query).columns] == list(spark.sql(query).first()) == [host] * 2

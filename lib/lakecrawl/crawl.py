@@ -11,8 +11,6 @@ from typing import Any, Literal
 from lakecrawl import display
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher.access import access_for
-from lakecrawl.looks import why
-from lakecrawl.looks.reader import Reader
 from lakecrawl.phases.generate import Due
 from lakecrawl.phases.inject import Mode
 from lakecrawl.progress import Result
@@ -30,7 +28,6 @@ from lakecrawl.store import session
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.local import LocalTables
 from lakecrawl.urls.hosts import host_of, without_www
-from lakecrawl.urls.scope import Scope
 from lakecrawl.view import CrawlView
 
 DERIVING = ("dedup", "invertlinks", "pagerank", "pages", "export")
@@ -231,12 +228,9 @@ class Crawl(CrawlView):
         if not self._announced:
             self._announced = True
             mode = context.settings.scope.mode
-            self._watcher.note(display.describe_scope(mode, [] if mode == "any" else self._scope(context).describe()))
+            self._watcher.note(display.describe_scope(mode, [] if mode == "any" else context.scope().describe()))
             if differences := layers.differences(context.settings):
                 self._watcher.note(f"Settings: {', '.join(differences)}")
-
-    def _scope(self, context: Context) -> Scope:
-        return context.scope() if self._spark else why.policy_of(Reader(self.store), context.settings).scope
 
 
 def _refuse_other_seeds(found: inject.SeedList | None, context: Context) -> None:

@@ -14,6 +14,7 @@ from lakecrawl.looks.reader import Reader
 from lakecrawl.progress import Result, Watcher
 from lakecrawl.settings import Settings, layers
 from lakecrawl.store import schemas, session
+from lakecrawl.store.roots import seed_roots
 from lakecrawl.store.store import Store
 from lakecrawl.urls.policy import LinkPolicy
 from lakecrawl.urls.scope import Scope
@@ -85,8 +86,7 @@ class CrawlView:
 
     def why(self, url: str) -> Result:
         """How a URL was found, and what became of it or stopped it."""
-        reader = Reader(self.store)
-        return why.Story(reader, why.policy_of(reader, self.settings), self._known_as(url)).tell()
+        return why.Story(Reader(self.store), self._policy(self.settings), self._known_as(url)).tell()
 
     def show(self, url: str) -> Result:
         """A URL's datum, fetch history, headers, parsed data and some of its inlinks."""
@@ -108,11 +108,14 @@ class CrawlView:
 
         settings, url = self.settings, self._known_as(url)
         if self.store.exists():
-            return check(url, why.policy_of(Reader(self.store), settings))
+            return check(url, self._policy(settings))
         return check(url, LinkPolicy(settings, Scope.of(settings.scope.mode, [(url, url)])))
 
     def report(self, out: str | os.PathLike[str] = "report.html") -> Result:
         return report.report(Reader(self.store), Path(out).expanduser())
+
+    def _policy(self, settings: Settings) -> LinkPolicy:
+        return LinkPolicy(settings, Scope.of(settings.scope.mode, seed_roots(self.store, settings)))
 
     def _known_as(self, text: str) -> str:
         url = seed_url(text)

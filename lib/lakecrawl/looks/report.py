@@ -8,7 +8,8 @@ from lakecrawl.datum import HELD
 from lakecrawl.exports.charts import bars, ring_graph, running_total, table, text
 from lakecrawl.exports.files import replacing
 from lakecrawl.looks.reader import Reader
-from lakecrawl.looks.stats import IS_HELD, stats
+from lakecrawl.looks.stats import stats
+from lakecrawl.phases.sql import HELD_LIST, host_of
 from lakecrawl.progress import Result
 from lakecrawl.store.ledger import utc_now
 
@@ -34,7 +35,9 @@ svg text { font-size: 10px; fill: currentColor } circle { fill: var(--ink) } pat
 def report(reader: Reader, out: Path) -> Result:
     facts = stats(reader)
     held = sum(facts.statuses.get(status, 0) for status in HELD)
-    depths = reader.counts(f"SELECT least(depth, {LISTED}), count(*) FROM crawldb WHERE {IS_HELD} GROUP BY 1")
+    depths = reader.counts(
+        f"SELECT least(depth, {LISTED}), count(*) FROM crawldb WHERE status IN {HELD_LIST} GROUP BY 1"
+    )
     sections = {
         "Pages over time": running_total(_progress(reader)),
         "Outcomes": bars(reader.counts("SELECT outcome, count(*) FROM crawl_fetch GROUP BY 1")),
@@ -70,12 +73,7 @@ def report(reader: Reader, out: Path) -> Result:
     return Result(phase="report", out=str(out))
 
 
-def _host(column: str) -> str:
-    # Without a backslash, which the two dialects read differently. An IPv6 address ends at its bracket.
-    return f"regexp_extract({column}, '//([^/]*]|[^/:]*)', 1)"
-
-
-_SLOW = f"""SELECT {_host("url")}, CAST(floor(avg(duration_ms)) AS INT), count(*) FROM crawl_fetch
+_SLOW = f"""SELECT {host_of("url")}, CAST(floor(avg(duration_ms)) AS INT), count(*) FROM crawl_fetch
     WHERE duration_ms IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {LISTED}"""
 _COPIES = f"""SELECT duplicate_of, count(*), min(url) FROM crawldb WHERE status = 'duplicate'
     GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {LISTED}"""
@@ -103,7 +101,7 @@ def _host_links(reader: Reader) -> list[tuple[str, str, int]]:
         if reader.first("SELECT source FROM linkdb")
         else "(SELECT source, url AS target FROM outlinks WHERE hop = 'L')"
     )
-    pairs = f"SELECT {_host('source')} AS a, {_host('target')} AS b, count(*) AS n FROM {links} GROUP BY 1, 2"
+    pairs = f"SELECT {host_of('source')} AS a, {host_of('target')} AS b, count(*) AS n FROM {links} GROUP BY 1, 2"
     edges: list[tuple[str, str, int]] = []
     drawn: set[str] = set()
     for source, target, count in _values(

@@ -4,15 +4,15 @@ import os
 from dataclasses import asdict
 from datetime import timedelta
 
-from lakecrawl.datum import HELD
 from lakecrawl.looks.reader import Reader
+from lakecrawl.phases.sql import HELD_LIST
 from lakecrawl.progress import Result
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.schemas import TABLES
 
 LISTED = 20
 LISTED_SEEDS = 10_000
-IS_HELD = f"status IN {tuple(map(str, HELD))}"
+_HELD = f"status IN {HELD_LIST}"
 
 
 def stats(reader: Reader) -> Result:
@@ -38,14 +38,14 @@ def stats(reader: Reader) -> Result:
                WHERE coalesce(filtered, reason) IS NOT NULL GROUP BY 1"""
         ),
         top_hosts=reader.rows(
-            f"""SELECT host, count(*) AS urls, count(CASE WHEN {IS_HELD} THEN 1 END) AS held,
+            f"""SELECT host, count(*) AS urls, count(CASE WHEN {_HELD} THEN 1 END) AS held,
                        count(CASE WHEN status = 'unfetched' THEN 1 END) AS unfetched
                 FROM crawldb GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {LISTED}"""
         ),
         # The least fruitful first, since they are the ones to look into.
         seed_outcomes=reader.rows(
             f"""SELECT url, status, reason, coalesce(pages, 0) AS pages FROM crawldb
-                LEFT JOIN (SELECT seed AS root, count(*) AS pages FROM crawldb WHERE {IS_HELD} GROUP BY 1) ON url = root
+                LEFT JOIN (SELECT seed AS root, count(*) AS pages FROM crawldb WHERE {_HELD} GROUP BY 1) ON url = root
                 WHERE hop_path = '' ORDER BY pages, url LIMIT {LISTED_SEEDS}"""
         ),
         segments=segments,

@@ -7,18 +7,11 @@ from lakecrawl.looks.reader import Reader, Row
 from lakecrawl.looks.reasons import in_words
 from lakecrawl.looks.show import datum_of, history_of
 from lakecrawl.progress import Result
-from lakecrawl.settings import Settings
 from lakecrawl.urls.hosts import host_of, origin_of
 from lakecrawl.urls.policy import LinkPolicy
-from lakecrawl.urls.scope import Scope
 
 MAX_PATH = 12
 _STOPPED_AT_REDIRECT = "redirect_to = :url AND reason IS NOT NULL"
-
-
-def policy_of(reader: Reader, settings: Settings) -> LinkPolicy:
-    rows = reader.rows("SELECT DISTINCT seed, scope_root FROM crawldb WHERE scope_root IS NOT NULL")
-    return LinkPolicy(settings, Scope.of(settings.scope.mode, [(row["seed"], row["scope_root"]) for row in rows]))
 
 
 class Story:

@@ -65,6 +65,5 @@ def changes(pages: DataFrame, extracted: DataFrame, todo: DataFrame) -> DataFram
     digest = f"md5(to_json(struct({_WORTH_A_CHANGE})))"
     held = pages.join(F.broadcast(todo.select("url")), "url", "left_semi").selectExpr("url", f"{digest} AS held")
     rows = extracted.join(F.broadcast(todo.select("url", *_FROM_CRAWLDB)), "url").join(F.broadcast(held), "url", "left")
-    return rows.where(f"IF(verdict = 'wanted', NOT held <=> {digest}, verdict != 'error' AND held IS NOT NULL)").drop(
-        "held"
-    )
+    differs = f"IF(verdict = 'wanted', held IS NULL OR held != {digest}, verdict != 'error' AND held IS NOT NULL)"
+    return rows.where(differs).drop("held")

@@ -1,12 +1,14 @@
-"""Small helpers for phases written in SQL expressions."""
+"""Small helpers for SQL expressions. Spark is not imported, so that the commands that only look can use them."""
 
 from collections.abc import Iterable
 from datetime import datetime
-
-from pyspark.sql import DataFrame
+from typing import TYPE_CHECKING
 
 from lakecrawl.datum import HELD
 from lakecrawl.store.schemas import Table, sql_text, sql_type
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 
 def sql_time(moment: datetime) -> str:
@@ -26,10 +28,11 @@ def site_of(host: str) -> str:
 
 
 def host_of(url: str) -> str:
-    return f"regexp_extract({url}, '//(\\\\[[^/]*\\\\]|[^/:]*)')"
+    # Without a backslash, which Spark and DuckDB read differently. An IPv6 address ends at its bracket.
+    return f"regexp_extract({url}, '//([^/]*]|[^/:]*)', 1)"
 
 
-def rows_of(table: Table, rows: DataFrame, values: dict[str, str], otherwise: str = "`{}`") -> DataFrame:
+def rows_of(table: Table, rows: "DataFrame", values: dict[str, str], otherwise: str = "`{}`") -> "DataFrame":
     """The table's columns, from the given expressions, and the rest by the pattern in `otherwise`."""
     return rows.selectExpr(
         *(
@@ -39,12 +42,12 @@ def rows_of(table: Table, rows: DataFrame, values: dict[str, str], otherwise: st
     )
 
 
-def hashed(rows: DataFrame) -> DataFrame:
+def hashed(rows: "DataFrame") -> "DataFrame":
     """For joining and grouping `BY_URL`. Spark sorts quickly by a key's first 8 bytes, which all URLs share."""
     return rows.selectExpr("*", "xxhash64(url) AS url_hash")
 
 
-def for_arrow(rows: DataFrame) -> DataFrame:
+def for_arrow(rows: "DataFrame") -> "DataFrame":
     """With null lists and maps made empty. Spark takes quadratic time to hand a run of null ones to Python."""
     empty = {"array": "array()", "map": "map()"}
     kinds = {entry.name: entry.dataType.typeName() for entry in rows.schema}

@@ -24,7 +24,8 @@ def on_host(table: Table, host: str) -> str | None:
     if "host" in table.names and "url" not in table.names:
         return f"host IN {names}"
     tests = [
-        f"{host_of(name)} IN {names} OR {name} IN {names}"
+        # The first test only spares most rows the pattern.
+        f"contains({name}, {sql_text(host)}) AND ({host_of(name)} IN {names} OR {name} IN {names})"
         for name in ("url", "source", "target")
         if name in table.names
     ]

@@ -20,12 +20,12 @@ from lakecrawl.settings import Settings
 from lakecrawl.store import schemas, session
 from lakecrawl.store.ledger import Segment, State
 from lakecrawl.store.local import LocalTables
+from lakecrawl.store.roots import seed_roots
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.store import Store
 from lakecrawl.urls.policy import LinkPolicy
 from lakecrawl.urls.scope import Scope
 
-MAX_SCOPE_SEEDS = 2_000_000
 SMALL_BYTES = 2 * 2**20
 SMALL_ROWS = 30_000
 
@@ -35,7 +35,7 @@ class Context:
     store: Store
     settings: Settings
     watcher: Watcher
-    # (seed, root) for each seed and each redirect that moved the scope; None until read.
+    # None until read.
     roots: list[tuple[str, str]] | None = field(default=None, repr=False)
 
     @cached_property
@@ -104,23 +104,7 @@ class Context:
 
     def seed_roots(self) -> list[tuple[str, str]]:
         if self.roots is None:
-            rows = self.crawldb().select("seed", "scope_root")
-            if fetched := [segment for segment in self.store.ledger.open() if segment.slices]:
-                rows = rows.union(self.scan(schemas.CRAWL_PARSE, *fetched).select("seed", "scope_root"))
-            rows = rows.where("scope_root IS NOT NULL")
-            if self.settings.scope.mode == "any":
-                # Only these seeds matter then: to the address guard, and to where credentials may go.
-                names = "|".join(
-                    ["//[0-9.]+[:/]", "//\\[", "localhost", *(n.replace("[", "\\[") for n in self.settings.hosts)]
-                )
-                rows = rows.where(rows["scope_root"].rlike(names))
-            found = rows.limit(MAX_SCOPE_SEEDS + 1).toArrow()
-            if found.num_rows > MAX_SCOPE_SEEDS:
-                raise CrawlError(
-                    f"a scope can be made of at most {MAX_SCOPE_SEEDS:,} seeds",
-                    fix="--set scope.mode=any, with parse.ignore_external=true to stay on the seeds' sites",
-                )
-            self.roots = sorted(set(zip(found["seed"].to_pylist(), found["scope_root"].to_pylist(), strict=True)))
+            self.roots = seed_roots(self.store, self.settings)
         return self.roots
 
     def pick(self, name: str | None, phase: str, ready: tuple[State, ...], early: tuple[State, ...]) -> Segment | None:

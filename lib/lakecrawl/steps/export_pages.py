@@ -67,7 +67,7 @@ def _bodies(tables: Tables, wanted: DataFrame) -> Iterator[pa.RecordBatch]:
     names = ["url", "http_status", "content_type", "content_encoding", "body"]
     for segments, _ in chunks_of_segments(wanted):
         for batch in tables.batches_of(CONTENT, names, segments, wanted.where(wanted["segment"].isin(segments))):
-            yield batch.filter(pc.less(batch["http_status"], 300))
+            yield batch.filter(pc.less(batch["http_status"], 300))  # content has only successes and redirects
 
 
 def _save_as_browser(folder: Folder, row: dict[str, Any], max_bytes: int, *, stays: bool) -> None:

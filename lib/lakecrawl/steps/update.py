@@ -51,12 +51,12 @@ def _apply(context: Context, segment: Segment, additions: bool) -> None:
         scorer=context.scorer,
         additions=additions,
     )
-    was_counted = store.info.get("hostdb_counts") == _counted_versions(context)
+    was_counted = store.info.get("hostdb_counts") == _count_stamp(context)
     revision = store.tables.revise(CRAWLDB, fetches.select("url").union(parses.select("url")), change)
     if store.info.get("deduplicated"):
-        revised = store.tables.version(CRAWLDB)
+        revised = _count_stamp(context)
         context.update_crawldb(dedup_phase.release_orphans(context.crawldb()))
-        was_counted &= store.tables.version(CRAWLDB) == revised
+        was_counted &= _count_stamp(context) == revised
     update_hostdb(context, revision if was_counted else None)
     store.mark_end_of(segment, updated_at=utc_now())
     history.trim(context)
@@ -69,16 +69,14 @@ def update_hostdb(context: Context, revision: Revision | None = None) -> None:
     else:
         counts = hostdb.count_urls(context.crawldb())
     context.store.tables.overwrite(HOSTDB, hostdb.hostdb(counts, context.host_states()))
-    if versions := _counted_versions(context):
-        context.store.note(hostdb_counts=versions)
+    if stamp := _count_stamp(context):
+        context.store.note(hostdb_counts=stamp)
 
 
-def _counted_versions(context: Context) -> list[int]:
+def _count_stamp(context: Context) -> list[int | str]:
     """Empty for a crawldb that is as quick to count afresh, or that gives no revisions."""
     tables = context.store.tables
-    if not tables.is_local or tables.count(CRAWLDB) <= WORTH_NARROWING:
-        return []
-    return [tables.version(CRAWLDB), tables.version(HOSTDB)]
+    return context.stamp(CRAWLDB, HOSTDB) if tables.is_local and tables.count(CRAWLDB) > WORTH_NARROWING else []
 
 
 def statuses(context: Context) -> dict[str, int]:

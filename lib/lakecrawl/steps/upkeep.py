@@ -76,9 +76,7 @@ def clean(context: Context, *, dry_run: bool, confirm: Callable[[], bool]) -> Re
     latest = _forget_history(context)
     for table, keys in stale.items():
         for segments, _ in chunks_of_segments(keys):
-            dropped = F.broadcast(keys.where(keys["segment"].isin(segments)))
-            kept = tables.scan(table, segments).join(dropped, ["segment", "url"], "left_anti")
-            tables.overwrite(table, kept, f"segment IN {sql_list(segments)}")
+            tables.delete_listed(table, segments, keys.where(keys["segment"].isin(segments)))
     needed = sql_list(["", *(segment.segment for segment in ledger.open())])
     for table in (CRAWL_PARSE, schemas.CRAWL_HOSTS):  # only updatedb reads these
         tables.delete(table, f"segment NOT IN {needed}")
@@ -90,10 +88,11 @@ def purge(context: Context, host: str, *, dry_run: bool, confirm: Callable[[], b
     tables = context.store.tables
     context.suit_to(CONTENT)
     conditions = {table: test for table in schemas.TABLES.values() if (test := phase.on_host(table, host))}
-    counts = {table: tables.scan(table).where(test).count() for table, test in conditions.items()}
+    urls, bodies = (tables.scan(table).where(conditions[table]).count() for table in (CRAWLDB, CONTENT))
     lost = [segment.segment for segment in context.store.ledger.segments if segment.versions][:-1]
-    result = Result(phase="purge", dry_run=dry_run, urls=counts[CRAWLDB], bodies=counts[CONTENT], no_rollback=lost)
-    if not any(counts.values()) and context.store.info.get("purging") != host:
+    result = Result(phase="purge", dry_run=dry_run, urls=urls, bodies=bodies, no_rollback=lost)
+    is_absent = not urls and all(tables.scan(table).where(test).isEmpty() for table, test in conditions.items())
+    if is_absent and context.store.info.get("purging") != host:
         raise CrawlError(f"the crawl has nothing of {host}")
     context.watcher.note(f"Purging {host} drops {result.urls:,} URLs and {result.bodies:,} bodies. {_loss(lost)}")
     if dry_run or not confirm():
@@ -101,8 +100,8 @@ def purge(context: Context, host: str, *, dry_run: bool, confirm: Callable[[], b
     context.store.note(purging=host, linkdb_matches_state=False)
     latest = _forget_history(context)
     for table, test in conditions.items():
-        if counts[table]:
-            tables.delete(table, test)
+        context.watcher.advancing(f"purging {table.name}")
+        tables.delete(table, test)
     context.update_crawldb(release_orphans(context.crawldb()))
     _shed_files(context, latest, compact=False)
     context.store.note(purging=None)

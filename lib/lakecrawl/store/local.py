@@ -11,7 +11,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +26,13 @@ from lakecrawl.store.schemas import Table
 from lakecrawl.store.splitting import FILE_ROWS, split_files
 from lakecrawl.store.tables import MAX_KEYS, WORTH_NARROWING, Change, Revision, Staged, Step, Tables, Work
 from lakecrawl.store.task_files import flush, write_files
+from lakecrawl.store.thinning import thin_files
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 FILES_WORTH_COMPACTING = 4
+COMPACT_BYTES = 32 * 2**20
 BATCH_BYTES = 4 * 2**20
 # Rows that repeat take next to no room in a file, and their whole size in a batch.
 MAX_BATCH_ROWS = 256
@@ -99,6 +101,16 @@ class LocalTables(Tables):
             for batch in _batches_in(self.files(table, [segment]), pa.schema(table.pick(*names))):
                 yield batch.filter(pa.array([url in urls for url in batch["url"].to_pylist()], schemas.BOOL))
 
+    def matching(
+        self, table: Table, names: list[str], pattern: str, segments: Sequence[str] | None, *, limit: int
+    ) -> pa.Table:
+        found = pa.schema(table.pick(*names)).empty_table()
+        for file in map(pq.ParquetFile, self.files(table, segments)):
+            matches = pc.match_substring_regex(file.read(names[:1])[0], pattern)
+            if found.num_rows < limit and pc.any(matches).as_py():
+                found = pa.concat_tables([found, file.read(names).filter(matches).cast(found.schema)])
+        return found.slice(0, limit)
+
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         return [row for path in self.files(table) for row in pq.ParquetFile(path).read().to_pylist()]
 
@@ -109,11 +121,12 @@ class LocalTables(Tables):
         self.log(table).commit([(path, len(rows))], "overwrite")
         self.log(table).drop_replaced(path)
 
-    def size_bytes(self, table: Table, segments: Sequence[str] | None = None) -> int:
-        return sum(map(os.path.getsize, self.files(table, segments))) if self.exists(table) else 0
+    def size_bytes(self, table: Table) -> int:
+        return sum(map(os.path.getsize, self.files(table))) if self.exists(table) else 0
 
     def overwrite(self, table: Table, rows: "DataFrame", where: str | None = None) -> None:
-        if where or table.by_segment or table.has_change_feed:
+        # A change feed needs no files of its own for a commit that only adds rows.
+        if where or table.by_segment or (table.has_change_feed and self.files(table)):
             return super().overwrite(table, rows, where)
         self._keep_only(table, self._draft(table, rows))
 
@@ -182,19 +195,50 @@ class LocalTables(Tables):
         drafts = [(path, rows) for path in paths if str(path) not in held and (rows := _rows_in([path]))]
         new = [(flush(path.replace(self.folder / table.name / path.name)), rows) for path, rows in drafts]
         mode, replaced = ("append", sorted(held - staying)) if held & staying else ("overwrite", [])
-        self.log(table).commit(new, mode, replaced=replaced)
+        self.log(table).commit(new, mode, replaced)
 
     def version(self, table: Table) -> int:
         return self.log(table).latest().version()
 
     def delete(self, table: Table, where: str) -> None:
-        if not self.scan(table).where(where).isEmpty():
+        if not table.has_change_feed:
+            self._delete_placed(table, self._placed(table).where(where))
+        elif not self.scan(table).where(where).isEmpty():
             super().delete(table, where)
 
+    def delete_listed(self, table: Table, segments: Sequence[str], keys: "DataFrame") -> None:
+        rows = self._placed(table, segments)
+        self._delete_placed(table, rows.join(keys.hint("broadcast"), ["segment", "url"], "left_semi"))
+
+    def _placed(self, table: Table, segments: Sequence[str] | None = None) -> "DataFrame":
+        """The rows, each with its `file` in the table's folder and its `place` there."""
+        folder = "'segment=' || segment || '/' || " if table.by_segment else ""
+        return self.scan(table, segments).selectExpr(
+            "*", f"{folder}_metadata.file_name AS file", "_metadata.row_index AS place"
+        )
+
+    def _delete_placed(self, table: Table, rows: "DataFrame") -> None:
+        """Spark says which rows go, and Arrow copies the files in which others stay."""
+        from pyspark.sql import functions as F
+
+        root = self.folder / table.name
+        if not (counts := {row[0]: row[1] for row in rows.groupBy("file").count().collect()}):
+            return
+        copies = []
+        if partly := [file for file, count in counts.items() if count < _rows_in([root / file])]:
+            self.scratch.mkdir(exist_ok=True)
+            places = rows.where(rows["file"].isin(partly)).repartition(len(partly), "file")
+            places = places.groupBy("file").agg(F.collect_list("place").alias("places"))
+            work = partial(thin_files, table.name, root, self.scratch)
+            for file, copy in places.mapInArrow(work, "file STRING, copy STRING").collect():
+                copies.append(flush(Path(copy).replace((root / file).with_name(Path(copy).name))))
+        replaced = [str(root / file) for file in counts]
+        self.log(table).commit([(path, _rows_in([path])) for path in copies], "append", replaced)
+
     def compact(self, table: Table) -> None:
-        files = self.files(table)
-        if len(files) > FILES_WORTH_COMPACTING * len({os.path.dirname(path) for path in files}):
-            super().compact(table)
+        small = [path for path in self.files(table) if os.path.getsize(path) < COMPACT_BYTES // 2]
+        if len(small) > FILES_WORTH_COMPACTING * len(set(map(os.path.dirname, small))):
+            self.log(table).compact(COMPACT_BYTES)
 
     def vacuum(self, table: Table, *, days: int) -> None:
         self.log(table).vacuum(days)
@@ -230,7 +274,7 @@ class LocalTables(Tables):
         for path, _ in files:
             if not path.exists():
                 (self.scratch / path.name).replace(path)
-        self.log(table).commit(files, "append", {"segment": staged.step.segment})
+        self.log(table).commit(files, "append")
 
     def clear_staged(self) -> None:
         self._manifest.unlink(missing_ok=True)
@@ -249,7 +293,13 @@ class LocalTables(Tables):
 
 
 def _rows_in(paths: Sequence[str | Path]) -> int:
-    return sum(pq.read_metadata(path).num_rows for path in paths)
+    return sum(_rows_in_file(str(path)) for path in paths)
+
+
+@lru_cache(maxsize=2**16)
+def _rows_in_file(path: str) -> int:
+    """No file is ever changed, and no name is used twice."""
+    return pq.read_metadata(path).num_rows
 
 
 def _batches_in(paths: list[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -76,13 +76,7 @@ class Log:
         """The size of each file of a table without partitions, whichever version it belongs to."""
         return {str(path): path.stat().st_size for path in self._folder.glob("*.parquet")}
 
-    def commit(
-        self,
-        files: list[tuple[Path, int]],
-        mode: str,
-        partition: dict[str, str] | None = None,
-        replaced: Sequence[str] = (),
-    ) -> None:
+    def commit(self, files: list[tuple[Path, int]], mode: str, replaced: Sequence[str] = ()) -> None:
         """`files` come with their numbers of rows."""
         from deltalake.transaction import AddAction, RemoveAction
 
@@ -91,7 +85,7 @@ class Log:
             AddAction(
                 path.relative_to(root).as_posix(),
                 path.stat().st_size,
-                partition or {},
+                {} if path.parent == root else {"segment": path.parent.name.removeprefix("segment=")},
                 now_ms,
                 True,
                 json.dumps({"numRecords": rows}),
@@ -99,16 +93,23 @@ class Log:
             for path, rows in files
         ]
         actions += [RemoveAction(Path(path).relative_to(root).as_posix(), True, now_ms) for path in replaced]
-        # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
-        (root / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
         gone = {action.path for action in actions[len(files) :]}
         staying = [path for path in self.paths() if path not in gone] if mode == "append" else []
-        delta = self.latest()
+        delta = self._for_writing()
         version = delta.version() + 1
-        delta.create_write_transaction(actions, mode, delta.schema(), partition_by=list(partition or ()))
+        delta.create_write_transaction(actions, mode, delta.schema(), partition_by=delta.metadata().partition_columns)
         flush(self._entry(version))
         # Asking delta-rs for the files would replay the log since its last checkpoint.
         self._paths, self._paths_at = [action.path for action in actions[: len(files)]] + staying, version
+
+    def compact(self, file_bytes: int) -> None:
+        """Join small files into ones of up to this size. Larger ones are left as they are."""
+        before = set(self.paths())
+        self._for_writing().optimize.compact(target_size=file_bytes)
+        # The files that they replace are about to be vacuumed.
+        for path in set(self.paths()) - before:
+            flush(self._folder / path)
+        flush(self._entry(self.latest().version()))
 
     def drop_replaced(self, current: Path) -> None:
         """For a table of one file, whose old versions nothing goes back to."""
@@ -122,6 +123,11 @@ class Log:
         for checksum in self._folder.rglob(".*.parquet.crc"):
             if not checksum.with_name(checksum.name[1:-4]).exists():
                 checksum.unlink()
+
+    def _for_writing(self) -> "DeltaTable":
+        # If Spark has checkpointed this table, Hadoop's checksum would go stale when delta-rs does.
+        (self._folder / "_delta_log" / "._last_checkpoint.crc").unlink(missing_ok=True)
+        return self.latest()
 
     def _open(self, version: int | None = None) -> "DeltaTable":
         from deltalake import DeltaTable

@@ -39,6 +39,11 @@ class Table:
         return "delta.enableChangeDataFeed" in self.properties
 
     @property
+    def file_schema(self) -> pa.Schema:
+        """What a file holds; its folder names the segment."""
+        return pa.schema(self.columns[self.by_segment :])
+
+    @property
     def task_schema(self) -> pa.Schema:
         """What a task writes; the store adds the segment and the slice."""
         return pa.schema(self.columns[2:])

@@ -155,6 +155,13 @@ class Tables:
         """The same for the rows whose `segment` and `url` are among the keys, which must fit on the driver."""
         return self.stream(self.scan(table, segments).join(keys.hint("broadcast"), ["segment", "url"]).select(names))
 
+    def matching(
+        self, table: Table, names: list[str], pattern: str, segments: Sequence[str] | None, *, limit: int
+    ) -> pa.Table:
+        """These columns of the rows in which the first has the pattern, and so is not null."""
+        rows = self.scan(table, segments).select(names)
+        return rows.where(rows[0].rlike(pattern)).limit(limit).toArrow()
+
     def read_rows(self, table: Table) -> list[dict[str, Any]]:
         """Only for tables that stay small."""
         return self.read(table).toArrow().cast(table.schema).to_pylist()
@@ -206,6 +213,11 @@ class Tables:
 
     def delete(self, table: Table, where: str) -> None:
         self.spark.sql(f"DELETE FROM {self.sql_name(table)} WHERE {where}")
+
+    def delete_listed(self, table: Table, segments: Sequence[str], keys: "DataFrame") -> None:
+        """Delete the rows of these segments whose `segment` and `url` are among the keys, which are broadcast."""
+        kept = self.scan(table, segments).join(keys.hint("broadcast"), ["segment", "url"], "left_anti")
+        self.overwrite(table, kept, f"segment IN ({', '.join(map(sql_text, segments))})")
 
     def version(self, table: Table) -> int:
         return self.spark.sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1").collect()[0]["version"]

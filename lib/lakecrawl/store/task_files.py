@@ -17,23 +17,29 @@ from lakecrawl.store.tables import Work
 FILE_BYTES = 256 * 2**20
 
 
+def open_writer(path: Path, table: Table) -> pq.ParquetWriter:
+    schema = table.file_schema
+    small = [name for name in schema.names if name not in ("body", "text")]
+    # zstd passes quickly over bodies that arrived compressed.
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=not table.by_segment,  # splitting finds the columns that repeat by their size
+        write_statistics=small,
+        write_page_index=bool(table.best_first),
+        write_batch_size=16 if len(small) < len(schema) else 1024,
+    )
+
+
 class _ParquetFile:
     def __init__(self, folder: Path, table: Table, slice_number: int) -> None:
         self._table, self._slice = table, pa.scalar(slice_number, schemas.INT)
         self._path = folder / f"part-{slice_number:05}-{uuid.uuid4().hex}.parquet"
-        self._schema = pa.schema(table.columns[1:])
+        self._schema = table.file_schema
         self._rows = self.bytes = 0
-        small = [entry.name for entry in self._schema if entry.name not in ("body", "text")]
-        # zstd passes quickly over bodies that arrived compressed.
-        self._writer = pq.ParquetWriter(
-            self._path,
-            self._schema,
-            compression="zstd",
-            compression_level=1,
-            use_dictionary=False,
-            write_statistics=small,
-            write_batch_size=16 if len(small) < len(self._schema) else 1024,
-        )
+        self._writer = open_writer(self._path, table)
 
     def write(self, batch: pa.RecordBatch) -> None:
         numbers = pa.repeat(self._slice, batch.num_rows)

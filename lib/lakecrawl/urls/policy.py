@@ -78,9 +78,7 @@ class LinkPolicy:
 
     def judge(self, reference: str, base: str, origin: str) -> Verdict:
         """A link's URL, and why no page may lead there. `origin` is the base's."""
-        url = normalise(reference, base)
-        if self._normalisers:
-            url = self.rewrite(url)
+        url = self.rewrite(normalise(reference, base))
         if url is None:
             return None, "invalid_url"
         verdict = url, self.refusal(url)

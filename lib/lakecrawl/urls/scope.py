@@ -11,7 +11,6 @@ class Scope:
     def __init__(self, mode: str, roots: list[str], *, seed_count: int) -> None:
         self.mode = mode
         self.seed_count = seed_count
-        self.moves = 0
         self.moved: dict[str, list[str]] = {}
         self._roots = set(roots)
         self._keys = Counter(map(self._key, self._roots))
@@ -39,6 +38,10 @@ class Scope:
         # /docs is the way into /docs/
         return self._key(url.partition("?")[0] + "/") in self._keys
 
+    @property
+    def moves(self) -> int:
+        return sum(map(len, self.moved.values()))
+
     def describe(self) -> list[str]:
         return sorted(self._keys)
 
@@ -54,7 +57,6 @@ class Scope:
         replaces = seed in self._roots and root.split("/", 3)[3] == seed.split("/", 3)[3] + "/"
         if root in self._roots and not replaces:
             return False
-        self.moves += 1
         self.moved.setdefault(seed, []).append(root)
         if replaces:
             self._roots.remove(seed)
