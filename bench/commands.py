@@ -1,57 +1,73 @@
-"""Time commands on the store that bench.crawl left, each in a new process."""
+"""Time every command on one web, through one door."""
 
 import argparse
 import shutil
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from bench import measure
+from bench import nginx
 from bench import web as webs
+from bench.doors import DOORS
+from bench.web import Web
 from lakecrawl.cli.arguments import EXPORTS
+from lakecrawl.view import CrawlView
 
-IN_PYTHON = "import sys, lakecrawl; getattr(lakecrawl.Crawl(sys.argv[1]), sys.argv[2])(*sys.argv[3:])"
+# A name, a command line and a store.
+Command = tuple[str, list[str], Path]
 
 
-def through(door: str, words: list[str], store: Path) -> measure.Cost | None:
-    """None where the door has no such command."""
-    if door == "cli":
-        return measure.lakecrawl(*words, "--store", store)
-    if door == "spark-submit":
-        return measure.spark_submit(*words, "--store", store) if (measure.JOBS / f"{words[0]}.py").exists() else None
-    return None if "--raw" in words else measure.run(sys.executable, "-c", IN_PYTHON, store, *words)
+def phases(web: Web, folder: Path) -> Iterator[Command]:
+    """One round that has every page for a seed."""
+    seeds = folder / "every-page.txt"
+    seeds.write_text("".join(f"{url}\n" for url in web.urls()))
+    for words in (["inject", str(seeds)], ["generate"], ["fetch"], ["parse"], ["updatedb"]):
+        yield words[0], words, folder / "phases"
+    nginx.check_each_page_once(web, "fetch")
+
+
+def crawl_and_use(web: Web, folder: Path) -> Iterator[Command]:
+    store, page = folder / "crawl", web.url(0, 1)
+    yield "crawl", ["crawl", str(Path(web.folder, "seeds.txt"))], store
+    nginx.check_each_page_once(web, "crawl")
+    for name in ("dedup", "pagerank", "pages", "pages again"):
+        yield name, name.split()[:1], store
+    for kind in EXPORTS:
+        (out := folder / "out").mkdir()
+        yield f"export {kind}", ["export", kind, str(out / kind)], store
+        if kind == "warc":
+            yield "import", ["import", str(out / kind)], folder / "imported"
+        shutil.rmtree(out)
+    for words in (
+        ["stats"],
+        ["why", page],
+        ["show", page],
+        ["check", page],
+        ["sql", "SELECT status, count(*) FROM crawldb GROUP BY 1"],
+        ["report", str(folder / "report.html")],
+        ["refilter"],
+        ["parse", "--again"],
+        ["rollback", CrawlView(store).stats().segments[-1]["segment"]],
+        ["purge", web.address(1)],
+        ["clean"],
+    ):
+        yield " ".join(words) if "--again" in words else words[0], words, store
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     webs.add_arguments(parser)
-    parser.add_argument("names", nargs="*", help="only the commands that contain these words")
-    parser.add_argument("--door", choices=["cli", "spark-submit", "python"], default="cli")
+    parser.add_argument("--door", choices=DOORS, default="cli")
     args = parser.parse_args()
     web = webs.from_arguments(args)
-    out, store = Path(web.folder, "exported"), Path(web.folder, "commands")
-    shutil.rmtree(store, ignore_errors=True)
-    # Files are only ever added or removed, so links make a copy that each door finds as the crawl left it.
-    shutil.copytree(Path(web.folder, "lakecrawl"), store, copy_function=link_or_copy)
-    commands = {name: [name] for name in ("dedup", "pagerank", "pages")} | {"pages again": ["pages"]}
-    commands |= {f"export {kind}": ["export", kind, str(out / kind)] for kind in EXPORTS}
-    page = web.url(0, 1)
-    commands |= {name: [name, page] for name in ("why", "show")} | {"show --raw": ["show", page, "--raw"]}
-    commands |= {"why unseen": ["why", page + "x"], "sql": ["sql", "SELECT status, count(*) FROM crawldb GROUP BY 1"]}
-    commands |= {"stats": ["stats"], "report": ["report", str(out / "report.html")], "refilter": ["refilter"]}
-    commands |= {"purge": ["purge", web.address(1)], "clean": ["clean"]}
-    for name, words in commands.items():
-        wanted = not args.names or any(word in name for word in args.names)
-        if wanted and (cost := through(args.door, words, store)):
-            print(f"{name:18} {cost.wall_s:6.1f} s  {cost.peak_gb:.2f} GB", flush=True)
-            shutil.rmtree(out, ignore_errors=True)
-    shutil.rmtree(store)
-
-
-def link_or_copy(source: str, target: str) -> None:
-    if source.endswith(".parquet"):
-        Path(target).hardlink_to(source)
-    else:
-        shutil.copy(source, target)
+    folder = Path(web.folder, "commands")
+    for commands in (crawl_and_use, phases):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        with nginx.serve(web):
+            for name, words, store in commands(web, folder):
+                if cost := DOORS[args.door](words, store):
+                    print(f"{name:18} {cost.wall_s:6.1f} s", f" {cost.peak_gb:.2f} GB" * (cost.peak_gb > 0), flush=True)
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

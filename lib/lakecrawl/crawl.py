@@ -31,7 +31,7 @@ from lakecrawl.urls.hosts import host_of, without_www
 from lakecrawl.view import CrawlView
 
 DERIVING = ("dedup", "invertlinks", "pagerank", "pages", "export")
-# Where their table is up to date, these finish without starting an embedded Spark.
+# Where their table is up to date, these finish without starting a local Spark.
 MAY_SKIP_SPARK = ("invertlinks", "pages", "export")
 
 
@@ -222,7 +222,7 @@ class Crawl(CrawlView):
     def _needs_spark_first(self, create: bool, may_skip_spark: bool) -> bool:
         if create or self.store.folder is None:
             return True
-        return self.store.exists() and not (may_skip_spark and session.would_embed())
+        return self.store.exists() and not (may_skip_spark and session.would_start_here())
 
     def _announce(self, context: Context) -> None:
         if not self._announced:

@@ -30,6 +30,8 @@ def explained(location: str) -> Iterator[None]:
             cause = (_CAUSE.findall(text) or text.strip().splitlines()[:1] or [type(error).__name__])[-1]
             problem = f"a step failed: {cause[:500]}"
             fix = "run the same command to go on; LAKECRAWL_SPARK_LOG=warn shows more"
+            if cause.startswith("ModuleNotFoundError"):
+                fix = "before Spark starts, set PYSPARK_PYTHON to a Python that has lakecrawl and your plug-ins"
         raise StepFailed(f"{problem}\nThe store at {location} is whole.", fix=fix) from error
 
 

@@ -52,6 +52,8 @@ BY_SIZE = {
     "spark.sql.codegen.wholeStage": ("false", "true"),
     "spark.sql.codegen.factoryMode": ("NO_CODEGEN", "FALLBACK"),
 }
+# On macOS a process that has loaded this much cannot safely fork.
+PRELOADING = {"spark.python.daemon.module": "lakecrawl.daemon"} if sys.platform == "linux" else {}
 
 # The sessions that we started, each with the options that the user chose.
 _ours: "WeakKeyDictionary[SparkSession, set[str]]" = WeakKeyDictionary()
@@ -62,13 +64,26 @@ def under_spark_submit() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def would_embed() -> bool:
-    """Whether `get_session` would start a Spark of its own, on this machine."""
+def would_start_here() -> bool:
+    """Whether `get_session` would start a Spark, and one that has only this machine."""
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     running = SparkSession.getActiveSession() or SparkContext._active_spark_context
-    return not (running or PLATFORM_VARIABLES & os.environ.keys() or under_spark_submit())
+    return not (running or PLATFORM_VARIABLES & os.environ.keys()) and _is_local(_submitted_options())
+
+
+def _submitted_options() -> dict[str, str]:
+    from pyspark import SparkConf, SparkContext
+
+    if not under_spark_submit():
+        return {}
+    SparkContext._ensure_initialized()
+    return dict(SparkConf().getAll())
+
+
+def _is_local(options: dict[str, str]) -> bool:
+    return options.get("spark.master", "local").startswith("local")
 
 
 def get_session(
@@ -84,16 +99,15 @@ def get_session(
         return session
     if SparkContext._active_spark_context or PLATFORM_VARIABLES & os.environ.keys():
         return SparkSession.builder.getOrCreate()
+    given = _submitted_options()
     if under_spark_submit():
-        SparkContext._ensure_initialized()
-        given = dict(SparkConf().getAll())
         options = _join_running_jvm(SparkContext._jvm, given, say, s3)
     else:
         java = find_java()
-        given, options = {}, _new_jvm_options(java, jars.delta_jars(say) + (jars.s3_jars(say) if s3 else []), large)
+        options = _new_jvm_options(java, jars.delta_jars(say) + (jars.s3_jars(say) if s3 else []), large)
     if s3 and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
         options |= {"spark.hadoop.fs.s3a.endpoint": endpoint, "spark.hadoop.fs.s3a.path.style.access": "true"}
-    if given.get("spark.master", "local").startswith("local"):
+    if _is_local(given):
         options |= _one_machine_options()
     options = {key: value for key, value in (TUNING | options).items() if key not in given} | (conf or {})
     options["spark.sql.extensions"] = ",".join({*given.get("spark.sql.extensions", EXTENSION).split(","), EXTENSION})
@@ -243,8 +257,7 @@ def _new_jvm_options(java: str, class_path: list[Path], large: bool) -> dict[str
     return {
         "spark.master": f"local[{cores()}]",
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),
-        # On macOS a process that has loaded this much cannot safely fork.
-        **({"spark.python.daemon.module": "lakecrawl.daemon"} if sys.platform == "linux" else {}),
+        **PRELOADING,
         "spark.sql.codegen.hugeMethodLimit": "65535",
         "spark.sql.codegen.maxFields": "400",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
@@ -275,9 +288,12 @@ def _log_settings() -> Path:
 
 def _join_running_jvm(jvm: Any, given: dict[str, str], say: Callable[[str], None], s3: bool) -> dict[str, str]:
     """Under spark-submit it is too late for --packages, so Delta's jars go to the running class loader."""
-    options = {}
-    if given.get("spark.master", "local").startswith("local"):
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    options: dict[str, str] = {}
+    if _is_local(given):
+        in_our_python = os.environ.setdefault("PYSPARK_PYTHON", sys.executable) == sys.executable
+        # The daemon takes PySpark from where pip put it, and starts before any --py-files are on its path.
+        if in_our_python and jars.spark_home().is_relative_to(sys.prefix) and not given.get("spark.submit.pyFiles"):
+            options |= PRELOADING
         if not Path(os.environ.get("SPARK_CONF_DIR", ""), "log4j2.properties").exists():
             options["spark.log.level"] = os.environ.get("LAKECRAWL_SPARK_LOG", "off").upper()
         with suppress(Exception):  # Ctrl-C is for Python to handle: it commits what was fetched first
