@@ -53,7 +53,8 @@ def _plain_spark() -> "SparkSession":
     from delta import configure_spark_with_delta_pip
     from pyspark.sql import SparkSession
 
-    from lakecrawl.store.session import EXTENSION, TUNING
+    from lakecrawl.store.jvm import EXTENSION
+    from lakecrawl.store.session import TUNING
 
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     catalog = "spark.sql.catalog.spark_catalog"

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from lakecrawl.phases.pagerank import solve
 from lakecrawl.settings.schema import PagerankSettings
 from lakecrawl.steps.graph import EDGES_PER_BLOCK
-from lakecrawl.store import jars, session
+from lakecrawl.store import jars, jvm, session
 
 ITERATIONS = 20
 GRAPHFRAMES = "io.graphframes:graphframes-spark4_2.13:0.12.3"
@@ -55,7 +55,7 @@ def run_one(way: str, folder: Path) -> None:
     if way == "graphframes":
         ranks = with_graphframes(spark, edges)
     else:
-        blocks = max(session.cores(), -(-count // EDGES_PER_BLOCK)) if way == "distributed" else None
+        blocks = max(jvm.cores(), -(-count // EDGES_PER_BLOCK)) if way == "distributed" else None
         ranks = solve(edges, PagerankSettings(), iterations=ITERATIONS, blocks=blocks).ranks
     ranks.write.mode("overwrite").parquet(f"{folder}-{way}")
     print(time.monotonic() - began)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,27 @@ def test_every_phase_under_a_bare_spark_submit(serve, tmp_path):
         assert json.loads(spark_submit(job, "--json", cwd=tmp_path).stdout)["segment"]
     assert column(tmp_path / "crawl", site, "status") == {"/": "fetched", "/a": "unfetched"}
     assert "Fetched 1 page" in spark_submit("crawl", cwd=tmp_path).stdout
+
+
+@pytest.mark.slow
+def test_a_submitted_export_is_quiet_and_starts_spark_only_for_a_stale_table(serve, new_crawl, tmp_path):
+    crawl, events = new_crawl(), tmp_path / "events"
+    crawl.run(serve({"/": page(text="first")}).url())
+    events.mkdir()
+    flags = ["--conf", "spark.eventLog.enabled=true", "--conf", f"spark.eventLog.dir={events}"]
+    for name in ("stale.jsonl", "fresh.jsonl"):
+        done = spark_submit("export", "jsonl", name, "--store", crawl.store.folder, flags=flags, cwd=tmp_path)
+        assert (len(json_lines(tmp_path / name)), len(list(events.iterdir()))) == (1, 1)
+        assert "Warning" not in done.stderr
+
+
+@pytest.mark.slow
+def test_workers_that_lack_our_modules_are_explained(serve, tmp_path):
+    venv.create(bare := tmp_path / "bare", symlinks=True)
+    environment = {key: value for key, value in os.environ.items() if "SPARK" not in key and key != "PYTHONPATH"}
+    environment["PYSPARK_PYTHON"] = str(bare / "bin/python")
+    done = lakecrawl("crawl", serve({"/": page()}).url(), cwd=tmp_path, env=environment)
+    assert "set PYSPARK_PYTHON to a Python that has lakecrawl" in done.stderr
 
 
 def test_an_export_of_tables_that_are_up_to_date_needs_no_java(serve, new_crawl, tmp_path):

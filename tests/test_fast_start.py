@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from lakecrawl.store import fast_start
-from lakecrawl.store.session import find_java
+from lakecrawl.store.jvm import find_java
 
 
 def make(folder, name):

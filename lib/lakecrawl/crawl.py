@@ -24,7 +24,7 @@ from lakecrawl.steps.import_warc import Paths, find_files, import_warc
 from lakecrawl.steps.inject import Seeds
 from lakecrawl.steps.pages import check_selectors, pages
 from lakecrawl.steps.rounds import Bounds, Run
-from lakecrawl.store import session
+from lakecrawl.store import jvm, session
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.local import LocalTables
 from lakecrawl.urls.hosts import host_of, without_www
@@ -154,7 +154,7 @@ class Crawl(CrawlView):
                 timed(context, "inject", partial(inject.inject, context, found, "keep"))
             self._announce(context)
             result = timed(context, "crawl", lambda: Run(context, bounds).run())
-        session.remember_classes(self.spark)
+        jvm.remember_classes()
         return Result(result, corpus=self.pages()) if pages else result
 
     def refilter(self, *, dry_run: bool = False) -> Result:

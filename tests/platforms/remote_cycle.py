@@ -8,7 +8,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from lakecrawl import Crawl, CrawlError
-from lakecrawl.store import jars, session
+from lakecrawl.store import jars, jvm
 from lakecrawl.store.tables import Tables
 
 way, store, url = sys.argv[1:]
@@ -16,7 +16,7 @@ spark = None
 if way == "connect":
     options = {
         "spark.jars": ",".join(map(str, jars.delta_jars(print))),
-        "spark.sql.extensions": session.EXTENSION,
+        "spark.sql.extensions": jvm.EXTENSION,
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.session.timeZone": "Asia/Shanghai",
         "spark.connect.grpc.binding.address": "127.0.0.1",

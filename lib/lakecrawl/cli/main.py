@@ -22,9 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             parser.print_help()
             return
         from lakecrawl.cli import commands
-        from lakecrawl.store import session
+        from lakecrawl.store import jvm
 
-        if args.json and session.under_spark_submit():
+        if args.json and jvm.under_spark_submit():
             sys.stderr = _JvmStderr()
         result = commands.run(args)
         if args.json:
@@ -54,7 +54,7 @@ def job(command: str) -> None:
 
 class _JvmStderr(io.StringIO):
     def write(self, text: str) -> int:
-        from lakecrawl.store.session import write_to_jvm_stderr
+        from lakecrawl.store import jvm
 
-        write_to_jvm_stderr(text)
+        jvm.write_to_stderr(text)
         return len(text)

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ _NOT_CONTENT = "script, style, template, svg, a.headerlink, a.hash-link"
 _NEVER_MAIN = "head, noscript, iframe, input, select, button, img, picture, nav, footer, aside"
 
 logging.getLogger("trafilatura").setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # from its downloader, which we do not use
 
 
 @dataclass
