@@ -22,8 +22,6 @@ MIN_JAVA = 17
 MANY_CORES = 4
 EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
-# On macOS a process that has loaded this much cannot safely fork.
-PRELOADING = {"spark.python.daemon.module": "lakecrawl.daemon"} if sys.platform == "linux" else {}
 
 _archives: list[Archive] = []
 
@@ -80,12 +78,18 @@ def options_for_new(say: Callable[[str], None], *, large: bool, s3: bool) -> dic
     return {
         "spark.master": f"local[{cores()}]",
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap_mb}m"),
-        **PRELOADING,
+        **_preloading(),
         "spark.sql.codegen.hugeMethodLimit": "65535",
         "spark.sql.codegen.maxFields": "400",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
         "spark.driver.extraJavaOptions": shlex.join(flags),
     }
+
+
+def _preloading() -> dict[str, str]:
+    """A daemon that lacks a module dies without naming it, and on macOS one that has loaded this much cannot fork."""
+    is_safe = os.environ["PYSPARK_PYTHON"] == sys.executable and sys.platform == "linux"
+    return {"spark.python.daemon.module": "lakecrawl.daemon"} if is_safe else {}
 
 
 def _tuning(large: bool) -> list[str]:
@@ -129,10 +133,10 @@ def join_running(given: dict[str, str], say: Callable[[str], None], s3: bool) ->
     jvm: Any = SparkContext._jvm
     options: dict[str, str] = {}
     if is_local(given):
-        in_our_python = os.environ.setdefault("PYSPARK_PYTHON", sys.executable) == sys.executable
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         # The daemon takes PySpark from where pip put it, and starts before any --py-files are on its path.
-        if in_our_python and jars.spark_home().is_relative_to(sys.prefix) and not given.get("spark.submit.pyFiles"):
-            options |= PRELOADING
+        if jars.spark_home().is_relative_to(sys.prefix) and not given.get("spark.submit.pyFiles"):
+            options |= _preloading()
         if not Path(os.environ.get("SPARK_CONF_DIR", ""), "log4j2.properties").exists():
             options["spark.log.level"] = os.environ.get("LAKECRAWL_SPARK_LOG", "off").upper()
         with suppress(Exception):  # Ctrl-C is for Python to handle: it commits what was fetched first
