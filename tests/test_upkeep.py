@@ -5,6 +5,7 @@ from deltalake import DeltaTable
 
 from lakecrawl import CrawlError
 from lakecrawl.store.schemas import CRAWLDB, TABLES
+from lakecrawl.store.tables import Tables
 from tests.helpers import by_path, column, rows
 from tests.sites import Reply, page, redirect
 
@@ -32,6 +33,28 @@ def test_rollback_returns_every_table(serve, new_crawl):
     assert {url.removeprefix(site.origin) for url in feed["url"].to_pylist()} == {"/", "/b", "/c"}
     crawl.run(refresh=True)
     assert column(crawl, site, "status")["/c"] == "fetched"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", ["files", "log"])
+def test_a_rollback_to_history_that_delta_has_dropped_changes_nothing(serve, new_crawl, spark, lost):
+    site, crawl = serve({"/": page("/1"), "/1": page("/2"), "/2": page()}), new_crawl({"fetch.follow": False})
+    crawl.run(site.url(), rounds=2)
+    first = crawl.store.ledger.segments[0]
+    crawldb = DeltaTable(crawl.store.folder / "crawldb")
+    if lost == "files":
+        crawldb.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+    else:
+        crawldb.alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
+        crawldb.create_checkpoint(), crawldb.cleanup_metadata()
+    through_spark = Tables(crawl.store.tables.location, lambda: spark)
+    assert not through_spark.has_version(CRAWLDB, first.versions["crawldb"])
+    assert through_spark.has_version(CRAWLDB, through_spark.version(CRAWLDB))
+    before = snapshot(crawl)
+    with pytest.raises(CrawlError, match="log of crawldb has expired, or a VACUUM"):
+        crawl.rollback(first.segment)
+    assert snapshot(crawl) == before
+    assert crawl.run().pages == 1
 
 
 @pytest.mark.slow

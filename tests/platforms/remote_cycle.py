@@ -42,4 +42,6 @@ result = {
     "exported": crawl.export("mirror", tempfile.mkdtemp(dir=".")).rows,
     "content": crawl.table("content").count(),
 }
+crawl.rollback(crawl.stats().segments[0]["segment"])
+result["rolled back"] = [crawl.table(name).count() for name in ("content", "pages", "ranks")]
 print(json.dumps(result))

@@ -12,6 +12,7 @@ EXPECTED = {
     "ranked": 8,
     "exported": 5,
     "content": 6,
+    "rolled back": [1, 0, 0],
 }
 
 

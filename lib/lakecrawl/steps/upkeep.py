@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from pyspark.sql import functions as F
-
 from lakecrawl.errors import CrawlError
 from lakecrawl.phases import parse as parse_phase
 from lakecrawl.phases import upkeep as phase
@@ -31,14 +29,15 @@ def rollback(context: Context, name: str) -> Result:
         possible = [segment.segment for segment in ledger.segments if segment.versions][-5:]
         raise CrawlError(f"cannot roll back to {name}: {why}", fix=(possible and f"try {', '.join(possible)}") or None)
     context.suit_to(CONTENT)
+    changed = [table for table in schemas.WHOLE_TABLES if tables.version(table) != target.versions[table.name]]
+    for table in changed:
+        if not tables.has_version(table, target.versions[table.name]):
+            why = f"Delta's log of {table.name} has expired, or a VACUUM has removed its files"
+            raise CrawlError(f"cannot roll back to {name}: {why}", fix="try a later round")
     # Whoever writes next finishes this, should it be cut short.
     store.note(rolling_back=target.segment, run=None, rules=None, linkdb_matches_state=False)
-    for table in schemas.WHOLE_TABLES:
-        version = target.versions[table.name]
-        if table.has_change_feed:
-            _merge_back(context, table, version)
-        elif tables.version(table) != version:
-            tables.restore(table, version)
+    for table in changed:
+        tables.restore(table, target.versions[table.name])
     for table in schemas.SEGMENT_TABLES:
         tables.delete(table, f"segment > {sql_text(target.segment)}")
     undone = [segment.segment for segment in ledger.segments if segment.segment > target.segment]
@@ -49,16 +48,6 @@ def rollback(context: Context, name: str) -> Result:
     ledger.save()
     store.note(rolling_back=None)
     return Result(phase="rollback", to=target.segment, undone=undone)
-
-
-def _merge_back(context: Context, table: schemas.Table, version: int) -> None:
-    """A RESTORE would put every row of every touched file into the change feed."""
-    tables = context.store.tables
-    if tables.version(table) != version:
-        whole = F.md5(F.to_json(F.struct(*table.names)))
-        now = tables.read(table).select("url", whole.alias("now"))
-        rows = tables.read(table, version).withColumn("then", whole).join(now, "url", "full")
-        tables.merge(table, rows.where("NOT now <=> then"), "url", delete_when="then IS NULL")
 
 
 def clean(context: Context, *, dry_run: bool, confirm: Callable[[], bool]) -> Result:

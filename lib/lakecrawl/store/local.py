@@ -200,6 +200,20 @@ class LocalTables(Tables):
     def version(self, table: Table) -> int:
         return self.log(table).latest().version()
 
+    def has_version(self, table: Table, version: int) -> bool:
+        files = self.log(table).files_at(version)
+        return files is not None and all(map(os.path.exists, files))
+
+    def restore(self, table: Table, version: int) -> None:
+        files = self.log(table).files_at(version)
+        assert files is not None
+        then, now = set(files), set(self.files(table))
+        gone, new = sorted(then - now), sorted(now - then)
+        if not table.has_change_feed:
+            self.log(table).commit([(Path(path), _rows_in([path])) for path in gone], "append", new)
+        elif gone or new:
+            self._merge_back(table, self._read_files(table, new), self._read_files(table, gone))
+
     def delete(self, table: Table, where: str) -> None:
         if not table.has_change_feed:
             self._delete_placed(table, self._placed(table).where(where))

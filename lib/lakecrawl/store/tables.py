@@ -222,8 +222,27 @@ class Tables:
     def version(self, table: Table) -> int:
         return self.spark.sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1").collect()[0]["version"]
 
+    def has_version(self, table: Table, version: int) -> bool:
+        """Not once its log has expired, or a VACUUM has taken its files."""
+        try:
+            self.read(table, version).selectExpr(f"bit_xor(xxhash64({table.names[0]}))").collect()
+        except Exception as error:  # of another class in each kind of session
+            if re.search("VERSION_NOT_FOUND|TIME_TRAVEL|TRUNCATED_TRANSACTION_LOG|FILE_NOT_EXIST", str(error)):
+                return False
+            raise
+        return True
+
     def restore(self, table: Table, version: int) -> None:
-        self.spark.sql(f"RESTORE TABLE {self.sql_name(table)} TO VERSION AS OF {version}")
+        if table.has_change_feed:
+            self._merge_back(table, self.read(table), self.read(table, version))
+        else:
+            self.spark.sql(f"RESTORE TABLE {self.sql_name(table)} TO VERSION AS OF {version}")
+
+    def _merge_back(self, table: Table, now: "DataFrame", then: "DataFrame") -> None:
+        """A RESTORE would put every row of every touched file into the change feed."""
+        whole = f"md5(to_json(struct({', '.join(table.names)})))"
+        rows = then.selectExpr("*", f"{whole} AS then").join(now.selectExpr("url", f"{whole} AS now"), "url", "full")
+        self.merge(table, rows.where("NOT now <=> then"), "url", delete_when="then IS NULL")
 
     def stored(self) -> list[Table]:
         return [table for table in (*schemas.TABLES.values(), STAGING) if self.exists(table)]
