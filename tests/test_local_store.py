@@ -13,7 +13,7 @@ from deltalake import DeltaTable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lakecrawl.store import splitting
+from lakecrawl.store import duck, splitting
 from lakecrawl.store.schemas import CONTENT, CRAWLDB, STORE_INFO
 from lakecrawl.store.store import Store
 from lakecrawl.store.tables import Tables
@@ -59,6 +59,20 @@ def test_splitting_joins_small_files_and_leaves_large_ones_that_it_does_not_touc
     paths, kept, _ = split(tmp_path, [range(50), *([number] for number in range(50, 60))], [55])
     assert kept[0] == paths[0]
     assert [(facts.num_rows, facts.num_row_groups) for facts in map(pq.read_metadata, kept[1:])] == [(9, 1)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "gained"),
+    [([], [], {}), ([], ["ab"], {"a": 1, "b": 1}), (["aab", "c"], ["ab", "dd"], {"a": -1, "c": -1, "d": 2})],
+)
+def test_gains_are_the_rows_that_came_less_those_that_went(tmp_path, before, after, gained):
+    (folder := tmp_path / "it's a=b [1]*").mkdir()
+    for hosts in {*before, *after}:
+        pq.write_table(pa.table({"host": list(hosts)}), folder / hosts)
+    duck.write_gains(
+        [folder / name for name in before], [folder / name for name in after], ["host"], folder / "g.parquet"
+    )
+    assert {row["host"]: row["gained"] for row in pq.ParquetFile(folder / "g.parquet").read().to_pylist()} == gained
 
 
 @pytest.fixture

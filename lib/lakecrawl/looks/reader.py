@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakecrawl.errors import CrawlError
-from lakecrawl.store import schemas
+from lakecrawl.store import duck, schemas
 from lakecrawl.store.local import LocalTables
 from lakecrawl.store.schemas import PARSE_DATA, TABLES, Table
 from lakecrawl.store.store import Store
@@ -43,7 +43,7 @@ class Reader:
         named = [table for name, table in TABLES.items() if name in words]
         if values:
             # Written into the text: binding makes DuckDB import pandas, and Spark cannot bind beneath a WITH.
-            quote = _quoted if self.store.tables.is_local else schemas.sql_text
+            quote = duck.quoted if self.store.tables.is_local else schemas.sql_text
             query = re.sub(r"(?<!:):(\w+)", lambda name: quote(str(values[name[1]])), query)
         if isinstance(self.store.tables, LocalTables):
             return self._in_duckdb(self.store.tables, named, query, limit)
@@ -51,10 +51,8 @@ class Reader:
 
     @cached_property
     def _duckdb(self) -> Any:
-        import duckdb
-
-        connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET parquet_metadata_cache = true")
+        connection = duck.connect()
+        connection.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
         return connection
 
     def _in_duckdb(self, tables: LocalTables, named: list[Table], query: str, limit: int | None) -> pa.Table:
@@ -74,9 +72,7 @@ class Reader:
 
     def _add_view(self, table: Table, files: list[str]) -> None:
         if files:
-            paths = ", ".join(_quoted(re.sub(r"[*?\[]", r"[\g<0>]", path)) for path in files)
-            by_folder = "true, hive_types = {'segment': VARCHAR}" if table.by_segment else "false"
-            source = f"read_parquet([{paths}], hive_partitioning = {by_folder})"
+            source = duck.parquet(files, by_segment=table.by_segment)
         else:
             source = f"no_{table.name}"
             self._duckdb.register(source, table.schema.empty_table())
@@ -99,7 +95,3 @@ class Reader:
             return (rows if limit is None else rows.limit(limit)).toArrow()
         except AnalysisException as error:
             raise CrawlError(str(error).strip().splitlines()[0]) from None
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

@@ -19,12 +19,11 @@ def count_urls(crawldb: DataFrame) -> DataFrame:
     return crawldb.groupBy("host").agg(F.count("*").alias("urls"), *counts)
 
 
-def recount_urls(hostdb: DataFrame, before: DataFrame, after: DataFrame) -> DataFrame:
-    """What `count_urls` would give, from the last counts and the crawldb rows that have changed since."""
+def recount_urls(hostdb: DataFrame, gains: DataFrame) -> DataFrame:
+    """What `count_urls` would give, from the last counts and the URLs `gained` since by each `host` and `status`."""
     names = ["urls", *STATUSES]
-    rows = hostdb.select("host", *names)
-    for side, sign in ((before, -1), (after, 1)):
-        rows = rows.union(side.selectExpr("host", str(sign), *(f"IF(status = '{s}', {sign}, 0)" for s in STATUSES)))
+    by_status = (f"IF(status = '{status}', gained, 0)" for status in STATUSES)
+    rows = hostdb.select("host", *names).union(gains.selectExpr("host", "gained", *by_status))
     return rows.groupBy("host").agg(*(F.sum(name).alias(name) for name in names))
 
 

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from pyspark.sql import DataFrame
+
 from lakecrawl.phases import dedup as dedup_phase
 from lakecrawl.phases import hostdb
 from lakecrawl.phases import updatedb as phase
@@ -11,7 +13,7 @@ from lakecrawl.steps.context import Context, one
 from lakecrawl.steps.parse import parse
 from lakecrawl.store.ledger import Segment, State, utc_now
 from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, CRAWLDB, HOSTDB, STATUSES
-from lakecrawl.store.tables import WORTH_NARROWING, Revision
+from lakecrawl.store.tables import WORTH_NARROWING
 
 
 def updatedb(context: Context, name: str | None = None, *, additions: bool = True) -> Result:
@@ -52,20 +54,20 @@ def _apply(context: Context, segment: Segment, additions: bool) -> None:
         additions=additions,
     )
     was_counted = store.info.get("hostdb_counts") == _count_stamp(context)
-    revision = store.tables.revise(CRAWLDB, fetches.select("url").union(parses.select("url")), change)
+    gains = store.tables.revise(CRAWLDB, fetches.select("url").union(parses.select("url")), change, ["host", "status"])
     if store.info.get("deduplicated"):
         revised = _count_stamp(context)
         context.update_crawldb(dedup_phase.release_orphans(context.crawldb()))
         was_counted &= _count_stamp(context) == revised
-    update_hostdb(context, revision if was_counted else None)
+    update_hostdb(context, gains if was_counted else None)
     store.mark_end_of(segment, updated_at=utc_now())
     history.trim(context)
 
 
-def update_hostdb(context: Context, revision: Revision | None = None) -> None:
-    """`revision` is all that has happened to the crawldb since its URLs were last counted."""
-    if revision:
-        counts = hostdb.recount_urls(context.scan(HOSTDB), revision.before, revision.after)
+def update_hostdb(context: Context, gains: DataFrame | None = None) -> None:
+    """`gains` are all that has happened to the crawldb since its URLs were last counted."""
+    if gains is not None:
+        counts = hostdb.recount_urls(context.scan(HOSTDB), gains)
     else:
         counts = hostdb.count_urls(context.crawldb())
     context.store.tables.overwrite(HOSTDB, hostdb.hostdb(counts, context.host_states()))
@@ -74,7 +76,7 @@ def update_hostdb(context: Context, revision: Revision | None = None) -> None:
 
 
 def _count_stamp(context: Context) -> list[int | str]:
-    """Empty for a crawldb that is as quick to count afresh, or that gives no revisions."""
+    """Empty for a crawldb that is as quick to count afresh, or that does not tell its gains."""
     tables = context.store.tables
     return context.stamp(CRAWLDB, HOSTDB) if tables.is_local and tables.count(CRAWLDB) > WORTH_NARROWING else []
 

@@ -20,11 +20,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakecrawl.errors import CrawlError
-from lakecrawl.store import schemas
+from lakecrawl.store import duck, schemas
 from lakecrawl.store.local_log import Log
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.splitting import FILE_ROWS, split_files
-from lakecrawl.store.tables import MAX_KEYS, WORTH_NARROWING, Change, Revision, Staged, Step, Tables, Work
+from lakecrawl.store.tables import MAX_KEYS, WORTH_NARROWING, Change, Staged, Step, Tables, Work
 from lakecrawl.store.task_files import flush, write_files
 from lakecrawl.store.thinning import thin_files
 
@@ -37,8 +37,15 @@ BATCH_BYTES = 4 * 2**20
 # Rows that repeat take next to no room in a file, and their whole size in a batch.
 MAX_BATCH_ROWS = 256
 # Fewer rows than this are split on the driver.
-WORTH_TASKS = 100_000
+WORTH_TASKS = 300_000
 REPLACE_WHOLE_BYTES = 16 * 2**20
+# URLs in no order gain nothing from dictionaries or statistics, which take much of the time to write them.
+SHORT_ROWS = {
+    "parquet.dictionary.page.size": str(2**15),
+    "parquet.column.statistics.enabled": "false",
+    "parquet.size.statistics.enabled": "false",
+    "parquet.page.size.row.check.min": "1000",
+}
 
 # Spark takes every path for a pattern.
 _GLOB_MARK = re.compile(r"[*?\[\]{}\\]")
@@ -81,10 +88,12 @@ class LocalTables(Tables):
         return self._read_files(table, self.files(table, segments))
 
     def _read_files(self, table: Table, paths: Sequence[str | Path]) -> "DataFrame":
-        reader = self.spark.read.schema(schemas.ddl(table.columns))
-        if table.by_segment and paths:
-            reader = reader.option("basePath", f"{self.location}/{table.name}")
-        return reader.parquet(*(_GLOB_MARK.sub(r"\\\g<0>", f"file:{path}") for path in paths)).select(table.names)
+        options = {"basePath": f"{self.location}/{table.name}"} if table.by_segment and paths else {}
+        return self._read_columns(table.columns, paths, **options).select(table.names)
+
+    def _read_columns(self, columns: list[pa.Field], paths: Sequence[str | Path], **options: str) -> "DataFrame":
+        reader = self.spark.read.schema(schemas.ddl(columns)).options(**options)
+        return reader.parquet(*(_GLOB_MARK.sub(r"\\\g<0>", f"file:{path}") for path in paths))
 
     def count(self, table: Table, segments: Sequence[str] | None = None) -> int:
         return _rows_in(self.files(table, segments))
@@ -147,18 +156,18 @@ class LocalTables(Tables):
         rows = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {same} ORDER BY changed DESC) AS age")
         self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
 
-    def revise(self, table: Table, keys: "DataFrame", change: Change) -> Revision | None:
+    def revise(self, table: Table, keys: "DataFrame", change: Change, tally: list[str]) -> "DataFrame | None":
         """Each file is read once, by Arrow, and Spark sees only the rows that have the keys."""
         [key] = keys.columns
-        if self.count(table) <= WORTH_NARROWING or _rows_in(listed := self._write(keys)) > MAX_KEYS:
+        if self.count(table) <= WORTH_NARROWING or _rows_in(listed := self._write(keys, **SHORT_ROWS)) > MAX_KEYS:
             self.merge(table, change(self.scan(table)), key)
             return None
         kept, taken = self._split(table, self.files(table), listed, key, take=True)
-        before = self._read_files(table, taken)
-        self._put_in(table, self._draft(table, change(before)), key, among=taken, beside=kept)
+        self._put_in(table, self._draft(table, change(self._read_files(table, taken))), key, among=taken, beside=kept)
         others = {path.name for path in kept}
         after = [path for path in self.files(table) if Path(path).name not in others]
-        return Revision(before, self._read_files(table, after))
+        duck.write_gains(taken, after, tally, gains := self.scratch / f"{uuid.uuid4().hex}.parquet")
+        return self._read_columns([*table.pick(*tally), pa.field("gained", schemas.LONG)], [gains])
 
     def _put_in(
         self, table: Table, drafts: list[Path], key: str, *, among: Sequence[str | Path], beside: Sequence[Path] = ()
@@ -180,11 +189,14 @@ class LocalTables(Tables):
 
     def _draft(self, table: Table, rows: "DataFrame") -> list[Path]:
         rows = rows.selectExpr(*(f"CAST(`{c.name}` AS {schemas.sql_type(c.type)})" for c in table.columns))
-        return self._write(rows.sortWithinPartitions(table.best_first, ascending=False) if table.best_first else rows)
+        if not table.best_first:
+            return self._write(rows)
+        options = SHORT_ROWS | {f"parquet.column.statistics.enabled#{table.best_first}": "true"}
+        return self._write(rows.sortWithinPartitions(table.best_first, ascending=False), **options)
 
-    def _write(self, rows: "DataFrame") -> list[Path]:
+    def _write(self, rows: "DataFrame", **options: str) -> list[Path]:
         folder = self.scratch / uuid.uuid4().hex
-        rows.write.option("compression", "snappy").option("maxRecordsPerFile", FILE_ROWS).parquet(f"file:{folder}")
+        rows.write.options(compression="snappy", maxRecordsPerFile=FILE_ROWS, **options).parquet(f"file:{folder}")
         if not (written := sorted(folder.glob("part-*.parquet"))):
             raise self._unshared()
         return written

@@ -6,15 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lakecrawl.store import schemas
+from lakecrawl.store import duck, schemas
 from lakecrawl.store.schemas import Table
 
 FILE_ROWS = 1_000_000
 GROUP_ROWS = 2**16
-FILES_PER_SEARCH = 4
 # A text column that takes less than this for each row has few values, and is copied without being spelt out.
 REPEATING_BYTES = 2
 
@@ -65,10 +63,9 @@ def split_files(
 ) -> Iterator[pa.RecordBatch]:
     """Name the files that hold the rows without the keys and, if asked to `take`, those that hold the rest."""
     table = schemas.TABLES[table_name]
-    keys = pa.concat_tables(pq.ParquetFile(path).read([key]) for path in key_files)[key].combine_chunks()
     kept, taken = _Output(table, folder), _Output(table, folder)
     untouched = []
-    for path, listed in _find([path for batch in batches for path in batch["path"].to_pylist()], key, keys):
+    for path, listed in _find([path for batch in batches for path in batch["path"].to_pylist()], key, key_files):
         if len(listed) > FILE_ROWS // 4 and not listed.any():
             untouched.append(path)
         elif take or not listed.all():
@@ -81,22 +78,23 @@ def split_files(
             taken.end_file(FILE_ROWS // 4)
     kept.end_file()
     taken.end_file()
-    del keys
     pa.default_memory_pool().release_unused()  # the worker lives on
     for paths, is_taken in ((untouched + kept.paths, False), (taken.paths, True)):
         if paths:
             yield pa.record_batch({"path": paths, "taken": [is_taken] * len(paths)})
 
 
-def _find(paths: list[str], key: str, keys: pa.Array) -> Iterator[tuple[str, np.ndarray]]:
-    """Which rows of each file have one of the keys. Each search hashes all the keys, so it covers several files."""
-    for start in range(0, len(paths), FILES_PER_SEARCH):
-        columns = {path: pq.ParquetFile(path).read([key])[key] for path in paths[start : start + FILES_PER_SEARCH]}
-        together = pa.chunked_array([chunk for column in columns.values() for chunk in column.chunks], keys.type)
-        sizes = {path: len(column) for path, column in columns.items()}
-        listed = pc.is_in(together, keys).to_numpy()
-        del columns, together
-        yield from zip(sizes, np.split(listed, np.cumsum(list(sizes.values()))[:-1]), strict=True)
+def _find(paths: list[str], key: str, key_files: list[Path]) -> Iterator[tuple[str, np.ndarray]]:
+    """Which rows of each file have one of the keys. DuckDB's join is four times as quick as Arrow's `is_in`."""
+    if not paths:
+        return
+    join = f"{duck.parquet(paths)} held SEMI JOIN {duck.parquet(key_files)} USING ({key})"
+    with duck.connect(threads=1) as duckdb:
+        found = duckdb.sql(f"SELECT held.file_index AS file, held.file_row_number AS place FROM {join}").fetchnumpy()
+    for number, path in enumerate(paths):
+        listed = np.zeros(pq.read_metadata(path).num_rows, bool)
+        listed[found["place"][found["file"] == number]] = True
+        yield path, listed
 
 
 def _read(table: Table, path: str) -> Iterator[pa.RecordBatch]:

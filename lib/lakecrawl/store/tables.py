@@ -58,14 +58,6 @@ class Staged:
     reports: list[Report]
 
 
-@dataclass
-class Revision:
-    """The rows that left a table and those that came in their place. They can be read until the next step."""
-
-    before: "DataFrame"
-    after: "DataFrame"
-
-
 class Tables:
     is_local = False
 
@@ -196,10 +188,10 @@ class Tables:
         finally:
             self.spark.catalog.dropTempView(view)
 
-    def revise(self, table: Table, keys: "DataFrame", change: Change) -> Revision | None:
+    def revise(self, table: Table, keys: "DataFrame", change: Change, tally: list[str]) -> "DataFrame | None":
         """Merge what `change` makes of the rows that have these keys. It may be given other rows too.
 
-        Returns the difference, where that is at hand.
+        Returns, where that is at hand, the rows `gained` for each value of the `tally` columns, until the next step.
         """
         from pyspark.sql import functions as F
 
