@@ -7,11 +7,10 @@ the files that the log lists, which spares Spark a job to rebuild each table's s
 
 import json
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,7 @@ import pyarrow.parquet as pq
 from lakecrawl.errors import CrawlError
 from lakecrawl.store import duck, schemas
 from lakecrawl.store.local_log import Log
+from lakecrawl.store.reading import batches_in, frame_of, rows_in
 from lakecrawl.store.schemas import Table
 from lakecrawl.store.splitting import FILE_ROWS, split_files
 from lakecrawl.store.tables import MAX_KEYS, WORTH_NARROWING, Change, Staged, Step, Tables, Work
@@ -33,9 +33,6 @@ if TYPE_CHECKING:
 
 FILES_WORTH_COMPACTING = 4
 COMPACT_BYTES = 32 * 2**20
-BATCH_BYTES = 4 * 2**20
-# Rows that repeat take next to no room in a file, and their whole size in a batch.
-MAX_BATCH_ROWS = 256
 # Fewer rows than this are split on the driver.
 WORTH_TASKS = 300_000
 REPLACE_WHOLE_BYTES = 16 * 2**20
@@ -46,9 +43,6 @@ SHORT_ROWS = {
     "parquet.size.statistics.enabled": "false",
     "parquet.page.size.row.check.min": "1000",
 }
-
-# Spark takes every path for a pattern.
-_GLOB_MARK = re.compile(r"[*?\[\]{}\\]")
 
 
 class LocalTables(Tables):
@@ -89,17 +83,13 @@ class LocalTables(Tables):
 
     def _read_files(self, table: Table, paths: Sequence[str | Path]) -> "DataFrame":
         options = {"basePath": f"{self.location}/{table.name}"} if table.by_segment and paths else {}
-        return self._read_columns(table.columns, paths, **options).select(table.names)
-
-    def _read_columns(self, columns: list[pa.Field], paths: Sequence[str | Path], **options: str) -> "DataFrame":
-        reader = self.spark.read.schema(schemas.ddl(columns)).options(**options)
-        return reader.parquet(*(_GLOB_MARK.sub(r"\\\g<0>", f"file:{path}") for path in paths))
+        return frame_of(self.spark, table.columns, paths, **options).select(table.names)
 
     def count(self, table: Table, segments: Sequence[str] | None = None) -> int:
-        return _rows_in(self.files(table, segments))
+        return rows_in(self.files(table, segments))
 
     def batches(self, table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
-        return _batches_in(self.files(table), pa.schema(table.pick(*names)))
+        return batches_in(self.files(table), pa.schema(table.pick(*names)))
 
     def batches_of(
         self, table: Table, names: list[str], segments: Sequence[str], keys: "DataFrame"
@@ -107,7 +97,7 @@ class LocalTables(Tables):
         listed = keys.toArrow()
         for segment in segments:
             urls = set(listed.filter(pc.equal(listed["segment"], segment))["url"].to_pylist())
-            for batch in _batches_in(self.files(table, [segment]), pa.schema(table.pick(*names))):
+            for batch in batches_in(self.files(table, [segment]), pa.schema(table.pick(*names))):
                 yield batch.filter(pa.array([url in urls for url in batch["url"].to_pylist()], schemas.BOOL))
 
     def matching(
@@ -145,7 +135,7 @@ class LocalTables(Tables):
             return super().merge(table, changes, *keys, delete_when=delete_when)
         if by_one_key:
             drafts = self._draft(table, changes)
-            if not (count := _rows_in(drafts)):
+            if not (count := rows_in(drafts)):
                 return
             if count <= MAX_KEYS:
                 return self._put_in(table, drafts, keys[0], among=self.files(table))
@@ -159,7 +149,7 @@ class LocalTables(Tables):
     def revise(self, table: Table, keys: "DataFrame", change: Change, tally: list[str]) -> "DataFrame | None":
         """Each file is read once, by Arrow, and Spark sees only the rows that have the keys."""
         [key] = keys.columns
-        if self.count(table) <= WORTH_NARROWING or _rows_in(listed := self._write(keys, **SHORT_ROWS)) > MAX_KEYS:
+        if self.count(table) <= WORTH_NARROWING or rows_in(listed := self._write(keys, **SHORT_ROWS)) > MAX_KEYS:
             self.merge(table, change(self.scan(table)), key)
             return None
         kept, taken = self._split(table, self.files(table), listed, key, take=True)
@@ -167,7 +157,7 @@ class LocalTables(Tables):
         others = {path.name for path in kept}
         after = [path for path in self.files(table) if Path(path).name not in others]
         duck.write_gains(taken, after, tally, gains := self.scratch / f"{uuid.uuid4().hex}.parquet")
-        return self._read_columns([*table.pick(*tally), pa.field("gained", schemas.LONG)], [gains])
+        return frame_of(self.spark, [*table.pick(*tally), pa.field("gained", schemas.LONG)], [gains])
 
     def _put_in(
         self, table: Table, drafts: list[Path], key: str, *, among: Sequence[str | Path], beside: Sequence[Path] = ()
@@ -180,7 +170,7 @@ class LocalTables(Tables):
     ) -> tuple[list[Path], list[Path]]:
         work = partial(split_files, table.name, key_files, key, self.scratch, take=take)
         files = pa.table({"path": pa.array(map(str, paths), schemas.TEXT)})
-        if _rows_in(paths) > WORTH_TASKS:
+        if rows_in(paths) > WORTH_TASKS:
             answers = self.spark.createDataFrame(files).mapInArrow(work, "path STRING, taken BOOLEAN").collect()
         else:
             answers = [row for batch in work(iter(files.to_batches())) for row in batch.to_pylist()]
@@ -204,7 +194,7 @@ class LocalTables(Tables):
     def _keep_only(self, table: Table, paths: list[Path]) -> None:
         """Commit these as the table's files: some that it has, and new ones from the scratch folder."""
         held, staying = set(self.files(table)), set(map(str, paths))
-        drafts = [(path, rows) for path in paths if str(path) not in held and (rows := _rows_in([path]))]
+        drafts = [(path, rows) for path in paths if str(path) not in held and (rows := rows_in([path]))]
         new = [(flush(path.replace(self.folder / table.name / path.name)), rows) for path, rows in drafts]
         mode, replaced = ("append", sorted(held - staying)) if held & staying else ("overwrite", [])
         self.log(table).commit(new, mode, replaced)
@@ -222,7 +212,7 @@ class LocalTables(Tables):
         then, now = set(files), set(self.files(table))
         gone, new = sorted(then - now), sorted(now - then)
         if not table.has_change_feed:
-            self.log(table).commit([(Path(path), _rows_in([path])) for path in gone], "append", new)
+            self.log(table).commit([(Path(path), rows_in([path])) for path in gone], "append", new)
         elif gone or new:
             self._merge_back(table, self._read_files(table, new), self._read_files(table, gone))
 
@@ -251,7 +241,7 @@ class LocalTables(Tables):
         if not (counts := {row[0]: row[1] for row in rows.groupBy("file").count().collect()}):
             return
         copies = []
-        if partly := [file for file, count in counts.items() if count < _rows_in([root / file])]:
+        if partly := [file for file, count in counts.items() if count < rows_in([root / file])]:
             self.scratch.mkdir(exist_ok=True)
             places = rows.where(rows["file"].isin(partly)).repartition(len(partly), "file")
             places = places.groupBy("file").agg(F.collect_list("place").alias("places"))
@@ -259,7 +249,7 @@ class LocalTables(Tables):
             for file, copy in places.mapInArrow(work, "file STRING, copy STRING").collect():
                 copies.append(flush(Path(copy).replace((root / file).with_name(Path(copy).name))))
         replaced = [str(root / file) for file in counts]
-        self.log(table).commit([(path, _rows_in([path])) for path in copies], "append", replaced)
+        self.log(table).commit([(path, rows_in([path])) for path in copies], "append", replaced)
 
     def compact(self, table: Table) -> None:
         small = [path for path in self.files(table) if os.path.getsize(path) < COMPACT_BYTES // 2]
@@ -316,23 +306,3 @@ class LocalTables(Tables):
             f"the executors cannot see the store at {self.folder}",
             fix="use a --store that all machines share: a mounted folder, s3a://, hdfs:// or catalog:",
         )
-
-
-def _rows_in(paths: Sequence[str | Path]) -> int:
-    return sum(_rows_in_file(str(path)) for path in paths)
-
-
-@lru_cache(maxsize=2**16)
-def _rows_in_file(path: str) -> int:
-    """No file is ever changed, and no name is used twice."""
-    return pq.read_metadata(path).num_rows
-
-
-def _batches_in(paths: list[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    for path in sorted(paths):
-        file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us")
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            count = min(max(BATCH_BYTES * group.num_rows // (group.total_byte_size + 1), 1), MAX_BATCH_ROWS)
-            for batch in file.iter_batches(count, [number], schema.names, use_threads=False):
-                yield batch.cast(schema)
