@@ -41,8 +41,9 @@ def test_www_shares_its_hosts_queue(fetch, serve):
     [(429, lambda: "2", 2), (503, lambda: formatdate(time.time() + 3, usegmt=True), 1.9), (503, lambda: "soon", 1)],
 )
 def test_the_whole_host_backs_off_and_the_url_is_tried_again(fetch, serve, status, retry_after, wait_s):
-    busy = Reply(status=status, headers={"Retry-After": retry_after()})
-    site = serve({"/": page("/a", "/b"), "/a": in_turn(busy, page()), "/b": page()})
+    # The date is made as the server answers, since the crawl may take seconds to get there.
+    answers = in_turn(lambda: Reply(status=status, headers={"Retry-After": retry_after()}), page)
+    site = serve({"/": page("/a", "/b"), "/a": lambda hit: answers(hit)(), "/b": page()})
     assert len(fetch(site.url()).pages()) == 3
     assert site.paths() == ["/", "/a", "/b", "/a"]
     assert pauses(site)[2] >= wait_s
