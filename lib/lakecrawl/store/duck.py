@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ def connect(**options: Any) -> Any:
     import duckdb
 
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": "", **options})
-    connection.execute("SET enable_progress_bar = false")
+    with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets, where it draws no bar anyway
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
