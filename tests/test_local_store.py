@@ -33,7 +33,7 @@ def read(paths):
 
 
 def split(folder, files, numbers):
-    paths = [str(folder / f"{index}.parquet") for index in range(len(files))]
+    paths = [str(folder / f"{99 - index}.parquet") for index in range(len(files))]  # not in the order of their names
     for path, held in zip(paths, files, strict=True):
         pq.write_table(pa.Table.from_pylist(list(map(datum, held)), CRAWLDB.schema), path)
     pq.write_table(pa.Table.from_pylist(list(map(datum, numbers)), CRAWLDB.schema), folder / "keys")
