@@ -147,7 +147,7 @@ class LocalTables(Tables):
         self.overwrite(table, rows.where("age = 1 AND NOT deleted"))
 
     def revise(self, table: Table, keys: "DataFrame", change: Change, tally: list[str]) -> "DataFrame | None":
-        """Each file is read once, by Arrow, and Spark sees only the rows that have the keys."""
+        """DuckDB finds the rows that have the keys, Spark sees only those, and Arrow copies the rest."""
         [key] = keys.columns
         if self.count(table) <= WORTH_NARROWING or rows_in(listed := self._write(keys, **SHORT_ROWS)) > MAX_KEYS:
             self.merge(table, change(self.scan(table)), key)

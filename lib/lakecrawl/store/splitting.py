@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakecrawl.store import duck, schemas
+from lakecrawl.store.reading import rows_in
 from lakecrawl.store.schemas import Table
 
 FILE_ROWS = 1_000_000
@@ -92,7 +93,7 @@ def _find(paths: list[str], key: str, key_files: list[Path]) -> Iterator[tuple[s
     with duck.connect(threads=1) as duckdb:
         found = duckdb.sql(f"SELECT held.file_index AS file, held.file_row_number AS place FROM {join}").fetchnumpy()
     for number, path in enumerate(paths):
-        listed = np.zeros(pq.read_metadata(path).num_rows, bool)
+        listed = np.zeros(rows_in([path]), bool)
         listed[found["place"][found["file"] == number]] = True
         yield path, listed
 
