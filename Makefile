@@ -1,7 +1,7 @@
 # uv is taken from PATH, or installed into .tools on first use.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: demo test test-slow test-platforms lint bench references
+.PHONY: demo test test-slow test-platforms test-sites lint bench references
 
 demo: $(UV)
 	@$(UV) run lakecrawl demo
@@ -14,6 +14,10 @@ test-slow: $(UV)
 
 test-platforms: $(UV)
 	$(UV) run --group platforms pytest tests/platforms
+
+# Needs the Debian packages that .ci/run lists.
+test-sites: $(UV)
+	$(UV) run pytest tests/real_sites
 
 lint: $(UV)
 	$(UV) run ruff check .

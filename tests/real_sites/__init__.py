@@ -1,0 +1,1 @@
+"""Real site software from Debian's packages, installed in a temporary folder and served on loopback."""
