@@ -23,6 +23,8 @@ class DokuWiki(RealSite):
 
     Pages under five days old say noindex,nofollow: `fresh` leaves them so. Its real pages include the start page of
     the wiki and of each namespace. Its listings are the index, that of each namespace, recent changes and the feed.
+
+    On PHP's own server, / shows the start page without a redirect, so that page has two URLs.
     """
 
     packages = ("dokuwiki", "php-cli", "php-xml")

@@ -58,10 +58,7 @@ def test_crawl_gives_every_page_once(name, new_crawl):
 def test_fresh_dokuwiki_is_obeyed_by_default(new_crawl):
     with SITES["dokuwiki-fresh"]() as site:
         new_crawl().run(site.url, limit=LIMIT)
-        assert {site.origin + request.path for request in site.requests} & set(site.pages.values()) <= {
-            site.pages["startmarker"]
-        }
-        assert any(request.path.startswith("/doku.php") and request.status == 200 for request in site.requests)
+        assert [request.path for request in site.requests if request.status == 200] == ["/"]
 
 
 def test_fresh_dokuwiki_gives_every_page_once_to_its_owner(new_crawl):

@@ -41,7 +41,7 @@ SNAPSHOT = {
 
 
 class WordPress(RealSite):
-    """A blog with posts, pages, comments, a draft, a post in the trash and inactive plug-ins.
+    """A blog with posts, pages, comments, a draft, a post in the trash and an inactive plug-in.
 
     Its listings are each page of the home, author, month, category and tag archives, the two site-wide feeds and,
     with pretty permalinks, the sitemaps. The feeds of single posts and archives are not counted.
@@ -57,7 +57,8 @@ class WordPress(RealSite):
     def install(self):
         self._start_database()
         root = self.folder / "www"
-        shutil.copytree("/usr/share/wordpress", root, ignore=shutil.ignore_patterns(".htaccess"))
+        # Akismet, once activated, may look up its own servers.
+        shutil.copytree("/usr/share/wordpress", root, ignore=shutil.ignore_patterns(".htaccess", "akismet"))
         (root / "wp-config.php").write_text(CONFIG.format(socket=self._socket, origin=self.origin))
         (root / "wp-content/plugins/idle.php").write_text("<?php\n/* Plugin Name: Idle */\n")
         plan = {
