@@ -1,42 +1,59 @@
-"""Undo a body's content encoding, and tell what kind of document it is."""
+"""Undo a body's content encoding, and decode its text."""
 
 import codecs
 import re
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from email.message import Message
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import brotli
-import turbohtml.detect  # noqa: F401 (registers the whatwg- codecs)
+from turbohtml.detect import detect  # the import also registers the whatwg- codecs
 from zlib_ng import zlib_ng
+
+from lakecrawl.parsers.media_types import BINARY, DOCX, GZIP, GZIP_MAGIC, HTML, JSON, PDF, TEXT, XML, is_xhtml, sniff
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-HTML, XML, TEXT, PDF = "text/html", "application/xml", "text/plain", "application/pdf"
-DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
-BINARY = "application/octet-stream"
-GZIP_MAGIC = b"\x1f\x8b"
+__all__ = ["BINARY", "DOCX", "GZIP", "GZIP_MAGIC", "HTML", "JSON", "PDF", "TEXT", "XML", "sniff"]
+
 MAX_ENCODINGS = 4
 
 _CORRUPT: tuple[Any, ...] = (zlib_ng.error, brotli.error, zstd.ZstdError)
-_MAGIC = {b"%PDF-": PDF, b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
-_MAGIC |= {GZIP_MAGIC: "application/gzip", b"PK\x03\x04": "application/zip"}
-_PROLOG = rb"(?:\xef\xbb\xbf)?(?:\s|<\?[^>]*>|<!--.*?-->)*+"
-_LISTS_URLS = re.compile(_PROLOG + rb"(?:<!DOCTYPE[^>]*>\s*)?<(?:\w+:)?(?:urlset|sitemapindex|rss|feed|RDF)\b", re.S)
-_IS_HTML = re.compile(
-    _PROLOG + rb"<(?:!doctype html|html|head|body|meta|title|script|style|link|div|span|table|h[1-6]|br|[abp])[\s>/]",
-    re.I | re.S,
-)
-_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_UNKNOWN_TYPES = ("", BINARY, "binary/octet-stream", "unknown/unknown", "application/unknown", "*/*")
+_XML_ENCODING = re.compile(rb"""\s*+<\?xml\s[^>]*?encoding\s*+=\s*+["']([\w.:-]++)""")
 
 
 class UndecodableBody(ValueError):
     pass
+
+
+class Body(NamedTuple):
+    content: bytes
+    media_type: str
+    charset: str | None
+    is_xhtml: bool = False
+    cut: bool = False
+
+
+def read_body(raw: bytes, headers: Mapping[str, str], max_bytes: int, max_listing_bytes: int = 0) -> Body:
+    """Decompress a response's body and find its real type. A gzipped sitemap may unpack to `max_listing_bytes`."""
+    declared, charset = split_content_type(headers.get("content-type"))
+    content, cut = decode_body(raw, headers.get("content-encoding"), max_bytes)
+    media_type = sniff(content, declared)
+    if media_type == GZIP:
+        # A page that lacks its Content-Encoding is unpacked. An archive is not.
+        with suppress(UndecodableBody):
+            inner = sniff(decode_body(content, "gzip", 2**14)[0], declared)
+            if inner in (HTML, XML, PDF) or (inner in (TEXT, JSON) and declared.startswith(("text/", JSON))):
+                limit = max_bytes if inner in (HTML, PDF) else max(max_bytes, max_listing_bytes)
+                content, cut_again = decode_body(content, "gzip", limit)
+                media_type, cut = sniff(content, declared), cut or cut_again
+    return Body(content, media_type, charset, media_type == HTML and is_xhtml(content, declared), cut)
 
 
 def decode_body(body: bytes, content_encoding: str | None, max_bytes: int) -> tuple[bytes, bool]:
@@ -83,21 +100,18 @@ def split_content_type(header: str | None) -> tuple[str, str | None]:
     return message["content-type"].partition(";")[0].strip().lower(), message.get_content_charset()
 
 
-def sniff(body: bytes, declared: str) -> str:
-    """The media type to parse as. Magic bytes outrank the header, and decide where it says nothing."""
-    for magic, media_type in _MAGIC.items():
-        if body[:64].lstrip().startswith(magic):
-            return DOCX if media_type == "application/zip" and b"word/document.xml" in body else media_type
-    start = body[:2048]
-    if _LISTS_URLS.match(start):
-        return XML
-    if declared in (HTML, "application/xhtml+xml"):
-        return HTML
-    if declared in (*_UNKNOWN_TYPES, PDF, XML, "text/xml") and _IS_HTML.match(start):
-        return HTML
-    if declared in _UNKNOWN_TYPES:
-        return BINARY if _CONTROL_BYTES.search(start) else TEXT
-    return declared
+def decode_text(body: bytes, charset: str | None) -> str:
+    return body.decode(text_codec(body, charset), "replace").removeprefix("\ufeff")
+
+
+def text_codec(body: bytes, charset: str | None) -> str:
+    """Choose a codec by the BOM, the header, the XML declaration or else the bytes (RFC 7303, section 3.2)."""
+    found = detect(body)
+    declaration = _XML_ENCODING.match(body, 0, 1024)
+    # A declaration that can be read as ASCII is not in UTF-16.
+    label = declaration[1].decode() if declaration and b"16" not in declaration[1][3:6] else None
+    known = next(filter(web_codec, [charset, label]), None)
+    return f"whatwg-{known}" if known and not found.bom else found.codec or "utf-8"
 
 
 def web_codec(label: str | None) -> str | None:

@@ -55,10 +55,9 @@ def page_row(stored: Stored, policy: LinkPolicy) -> Row:
         parsed["meta"] = dict(parsed["meta"])
         document: Document | None = Document(**parsed)
     else:
-        declared, charset = bodies.split_content_type(stored.headers.get("content-type"))
-        body, _ = bodies.decode_body(stored.body, stored.headers.get("content-encoding"), settings.fetch.max_bytes)
-        media_type = bodies.sniff(body, declared)
-        document = read_document(stored.url, body, media_type, charset, policy)
+        body = bodies.read_body(stored.body, stored.headers, settings.fetch.max_bytes)
+        media_type = body.media_type
+        document = read_document(stored.url, body, policy)
     if document is None or not focus.keeps(stored.url, media_type):
         return row | {"verdict": "other_type"}
     matched = focus.matched(document.text)
@@ -66,7 +65,7 @@ def page_row(stored: Stored, policy: LinkPolicy) -> Row:
         return row | {"verdict": "no_keywords"}
     row |= {"verdict": "wanted", "keywords": matched, "media_type": media_type, **_common(document)}
     if stored.body is not None and media_type == bodies.HTML:
-        root, _ = build_tree(body, charset, settings.parse.parser)
+        root, _ = build_tree(body.content, body.charset, settings.parse.parser, is_xhtml=body.is_xhtml)
         row |= _from_tree(root, settings.pages.fields)
     if not row.get("main_text"):
         row["main_text"] = row["markdown"] = document.text

@@ -22,7 +22,7 @@ def read_text(text: str) -> Document:
 def read_pdf(body: bytes) -> Document:
     import pypdfium2  # most crawls never meet a PDF
 
-    pdf = pypdfium2.PdfDocument(body)
+    pdf = pypdfium2.PdfDocument(body[max(body.find(b"%PDF-"), 0) :])  # offsets count from the header
     try:
         text = "\n".join(page.get_textpage().get_text_range() for page in pdf)
         facts = pdf.get_metadata_dict()

@@ -2,31 +2,42 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from typing import Any
+from urllib.parse import urljoin
 
+import turbohtml
 from turbohtml import Element, PlainText
 
+from lakecrawl.parsers import navigation, scripted_links
 from lakecrawl.parsers.dates import parse_date
 
 MAX_ANCHOR = 200
 MAX_META = 4096
 MAX_META_TAGS = 500
 MAX_SHELL_TEXT = 250
+MAX_STUB_LINKS = 5
+MAX_SRCDOC_NESTING = 3
 
 # Reference as written, anchor text, hop letter, and the rule that forbids following it.
 RawLink = tuple[str, str, str, str | None]
 
-_SOURCE_TAGS = ("area", "form", "frame", "iframe", "img", "link", "script", "source")
+_SOURCE_TAGS = ("area", "embed", "form", "frame", "iframe", "img", "link", "object", "script", "select", "source")
+_SOURCE_ATTRIBUTES = {"area": "href", "link": "href", "form": "action", "object": "data"}
+_DOCUMENT_TYPE = re.compile(r"html|pdf|text/plain|wordprocessingml", re.I)
+_DOCUMENT_PATH = re.compile(r"(?:\.(?:[sx]?html?|php|aspx?|jsp|pdf|txt|docx)|(?:^|/)[^./]*+)\Z", re.I)
+_FEED_TYPE = re.compile(r"rss|atom|rdf|json", re.I)
+_SCRIPT_TYPE = re.compile(r"\A\Z|script|module", re.I)
 _NAVIGATION = frozenset(["next", "prev", "previous", "canonical"])
 _NOT_TEXT = ("script", "style", "template", "title", "iframe", "noembed", "noframes")
 # The renderer would pad, number or run together the text of these.
 _AS_BLOCKS = ("table", "caption", "tr", "td", "th", "ol", "option", "button", "legend", "textarea", "blockquote")
 _OTHER_SPACES = [space for space in map(chr, range(0x3001)) if space.isspace() and space not in " \n"]
 _PLAIN = PlainText(layout="strict", bullet="")
-_REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(?:'([^']*)|"([^"]*)|(.+))""", re.I | re.S)
 _AUTHOR_KEYS = ("author", "dc.creator", "dcterms.creator", "citation_author", "byl", "article:author")
 _DATE_KEYS = ("article:published_time", "datepublished", "date", "pubdate", "publishdate", "dc.date", "dcterms.date")
 _DATE_KEYS_RARE = ("dc.date.issued", "dcterms.issued", "dcterms.created", "citation_publication_date")
@@ -44,33 +55,62 @@ class Document:
     links: list[RawLink] = field(default_factory=list)
     encoding: str | None = None
     needs_javascript: bool = False
+    # Where a stub sends its reader at once by other means than meta["refresh"], as written.
+    redirect: str | None = None
 
 
-def extract(root: Element, *, ignore_tags: Collection[str] = (), follow_forms: bool = False) -> Document:
-    """Takes the tree apart as it goes."""
+def extract(
+    root: Element, *, ignore_tags: Collection[str] = (), follow_forms: bool = False, agent: str = ""
+) -> Document:
+    """Read a page's text, metadata and links. Takes the tree apart as it goes."""
     _drop(root, ("template",))
-    meta, linked_data = _meta(root), json_ld(root)
-    links = list(_source_links(root, follow_forms, [tag for tag in _SOURCE_TAGS if tag not in ignore_tags]))
+    meta, linked_data = _meta(root, agent.lower()), json_ld(root)
     titles = (element for element in root.iter_elements("title") if not element.closest("svg"))
     title = next((squeeze(element.text)[:MAX_META] for element in titles), None)
-    has_scripts = next(root.iter_elements("script"), None) is not None
-    _drop(root, _NOT_TEXT)
-    if "a" not in ignore_tags:
-        links[:0] = _anchors(root)
-    time = root.select_one("time[datetime][pubdate], [itemprop=datePublished][datetime], article time[datetime]")
-    dates = [*map(meta.get, _DATE_KEYS + _DATE_KEYS_RARE), *(item.get("datePublished") for item in linked_data)]
-    dates.append(time and time.attr("datetime"))
-    authors = [*map(meta.get, _AUTHOR_KEYS), *(_name(item.get("author")) for item in linked_data)]
+    links, dropped = _take_links(root, ignore_tags, follow_forms)
+    authors = chain(map(meta.get, _AUTHOR_KEYS), (_name(item.get("author")) for item in linked_data))
+    published_at = _published_at(root, meta, linked_data)
     text = tidy_lines(_visible_text(root))
-    return Document(
+    document = Document(
         text="\n".join(filter(None, [title, text])),
         title=title or None,
         author=next((name for name in authors if name and not name.startswith("http")), None),
-        published_at=next(filter(None, map(parse_date, dates)), None),
+        published_at=published_at,
         meta=meta,
         links=links,
-        needs_javascript=has_scripts and _is_shell(text, links),
     )
+    if len(text) <= MAX_SHELL_TEXT and sum(rule is None for *_, rule in links) <= MAX_STUB_LINKS:
+        scripts = [element for element in dropped if element.tag == "script"]
+        is_shell = bool(scripts) and _is_shell(text, links)
+        _add_stub_targets(document, root, [] if "script" in ignore_tags else scripts)
+        document.needs_javascript = is_shell and not (document.redirect and "javascript" not in text.lower())
+    return document
+
+
+def _published_at(root: Element, meta: dict[str, str], linked_data: list[dict[str, Any]]) -> datetime | None:
+    dates = [*map(meta.get, _DATE_KEYS + _DATE_KEYS_RARE), *(item.get("datePublished") for item in linked_data)]
+    written = [date for date in dates if isinstance(date, str)]
+    # A year or a month alone is the last resort.
+    if exact := next(filter(None, (parse_date(date) for date in written if len(date) > len("2024-05"))), None):
+        return exact
+    time = root.select_one("time[datetime][pubdate], [itemprop=datePublished][datetime], article time[datetime]")
+    return next(filter(None, map(parse_date, [time and time.attr("datetime"), *written])), None)
+
+
+def _add_stub_targets(document: Document, root: Element, scripts: list[Element]) -> None:
+    """Add where a page with next to no content sends its reader, by a script or a refresh in `noscript`."""
+    sources = [script.text for script in scripts if _SCRIPT_TYPE.search(script.attr("type") or "")]
+    sources += [body.attr("onload") or "" for body in root.select("body[onload]")]
+    redirects = list(filter(None, map(navigation.script_redirect, sources)))
+    targets = list(scripted_links.in_scripts(sources))
+    for element in root.select('noscript meta[http-equiv="refresh" i]'):
+        if (refresh := navigation.parse_refresh(element.attr("content") or "")) and refresh.reference:
+            if refresh.is_instant:
+                redirects.append(refresh.reference)
+            else:
+                targets.append((refresh.reference, None))
+    document.redirect = redirects[0] if redirects else None
+    document.links += [(target, "", "L", rule) for target, rule in targets if target != document.redirect]
 
 
 def _is_shell(text: str, links: list[RawLink]) -> bool:
@@ -78,11 +118,6 @@ def _is_shell(text: str, links: list[RawLink]) -> bool:
     if len(text) > MAX_SHELL_TEXT or sum(rule is None for *_, rule in links) > 2:
         return False
     return len(text) < MAX_SHELL_TEXT // 10 or "javascript" in text.lower()
-
-
-def refresh_target(directive: str) -> str | None:
-    found = _REFRESH.match(directive)
-    return (found and (found[1] or found[2] or found[3] or "").strip()) or None
 
 
 def squeeze(text: str) -> str:
@@ -122,41 +157,66 @@ def _name(author: Any) -> str | None:
     return storable(", ".join(squeeze(name) for name in names if isinstance(name, str)))[:MAX_META] or None
 
 
-def _drop(root: Element, tags: tuple[str, ...]) -> None:
-    for element in list(root.iter_elements(tags)):
+def _drop(root: Element, tags: tuple[str, ...]) -> list[Element]:
+    elements = list(root.iter_elements(tags))
+    for element in elements:
         element.extract()
+    return elements
 
 
-def _meta(root: Element) -> dict[str, str]:
+def _meta(root: Element, agent: str) -> dict[str, str]:
     meta: dict[str, str] = {}
-    for element in root.iter_elements("meta"):
+    for element in root.iter_elements(("meta", "base")):
         attr = element.attr
         name = (attr("http-equiv") or attr("name") or attr("property") or attr("itemprop") or "").strip().lower()
         content = attr("content")
-        if not name or content is None or name in ("base", "canonical", "lang", "set-cookie"):
+        if content is None:
+            if element.tag == "base" and (href := attr("href")) is not None:
+                meta.setdefault("base", href)
             continue
-        if name == "refresh" and (not attr("http-equiv") or element.closest("noscript")):
+        if not name or name in ("base", "canonical", "lang", "set-cookie"):
             continue
-        if name == "robots" and name in meta:
+        if name == "refresh" and (
+            not attr("http-equiv") or element.closest("noscript") or not navigation.parse_refresh(content)
+        ):
+            continue
+        is_for_us = name in ("robots", agent)
+        if is_for_us and name in meta:
             meta[name] = f"{meta[name]}, {content}"[-MAX_META:]
-        elif len(meta) < MAX_META_TAGS or name == "robots":
+        elif len(meta) < MAX_META_TAGS or is_for_us:
             meta.setdefault(name[:MAX_ANCHOR], content.strip()[:MAX_META])
-    if base := root.select_one("base[href]"):
-        meta["base"] = base.attr("href") or ""
-    if language := root.attr("lang"):
+    if language := root.attr("lang") or root.attr("xml:lang"):
         meta["lang"] = language[:MAX_ANCHOR]
-    if canonical := root.select_one("head link[rel~=canonical i][href]"):
+    head = next(root.iter_elements("head"), None)
+    if head and (canonical := head.select_one("link[rel~=canonical i][href]")):
         meta["canonical"] = canonical.attr("href") or ""
     return meta
+
+
+def _take_links(
+    root: Element, ignore_tags: Collection[str], follow_forms: bool, nesting: int = 0
+) -> tuple[list[RawLink], list[Element]]:
+    """Collect every link, and remove the elements that show no text. Returns both."""
+    links = list(_source_links(root, ignore_tags, follow_forms, nesting))
+    dropped = _drop(root, _NOT_TEXT)
+    if "a" not in ignore_tags:
+        links[:0] = _anchors(root)
+    links += [_scripted(*found) for found in scripted_links.find(root) if found[0].tag not in ignore_tags]
+    return links, dropped
+
+
+def _scripted(element: Element, reference: str, rule: str | None) -> RawLink:
+    anchor = squeeze(element.text[: 10 * MAX_ANCHOR]) or squeeze(element.attr("value") or element.attr("alt") or "")
+    return reference, anchor[:MAX_ANCHOR], "L", rule or _nofollow(element.attr("rel") or "")
 
 
 def _anchors(root: Element) -> list[RawLink]:
     links: list[RawLink] = []
     first: dict[str, RawLink] = {}  # a link that comes again keeps its first anchor text
-    with_rel = {element: _nofollow(element.attr("rel") or "") for element in root.select("a[rel]")}
+    with_rel = {element: _nofollow(element.attr("rel") or "") for element in root.select("a[rel*=nofollow i]")}
     for element in root.iter_elements("a"):
         href = element.attr("href")
-        if href is None:
+        if href is None and (href := element.attr("xlink:href")) is None:
             continue
         link, rule = first.get(href), with_rel.get(element) if with_rel else None
         if link is None or not link[1] or link[3] != rule:
@@ -172,28 +232,55 @@ def _nofollow(rel: str) -> str | None:
     return "nofollow" if "nofollow" in rel.lower().replace(",", " ").split() else None
 
 
-def _source_links(root: Element, follow_forms: bool, tags: list[str]) -> Iterator[RawLink]:
-    for element in root.iter_elements(tags) if tags else ():
+def _source_links(root: Element, ignore_tags: Collection[str], follow_forms: bool, nesting: int) -> Iterator[RawLink]:
+    for element in root.iter_elements([tag for tag in _SOURCE_TAGS if tag not in ignore_tags]):
         tag, attr = element.tag, element.attr
-        reference = attr("href" if tag in ("area", "link") else "action" if tag == "form" else "src")
+        if tag in ("img", "script", "source"):  # by far the most
+            if reference := attr("src"):
+                alt = tag == "img" and attr("alt")
+                yield reference, squeeze(alt)[:MAX_ANCHOR] if alt else "", "E", "embed"
+            continue
+        if tag == "iframe" and (markup := attr("srcdoc")) and nesting < MAX_SRCDOC_NESTING:
+            yield from _srcdoc_links(markup, ignore_tags, follow_forms, nesting + 1)
+        reference = attr(_SOURCE_ATTRIBUTES.get(tag, "src"))
         if not reference:
+            if tag == "select":
+                yield from (_scripted(*found) for found in scripted_links.in_jump_menu(element))
             continue
         if tag == "form":
             posts = (attr("method") or "get").strip().lower() != "get"
             yield reference, "", "S" if posts else "L", "post_form" if posts else None if follow_forms else "form"
         elif tag == "area":
             yield reference, squeeze(attr("alt") or "")[:MAX_ANCHOR], "L", _nofollow(attr("rel") or "")
-        elif tag in ("frame", "iframe"):
+        elif tag in ("frame", "iframe") or (tag in ("object", "embed") and _is_document(reference, attr("type"))):
             yield reference, "", "E", None
-        elif tag == "link" and _leads_to_page(element):
+        elif tag == "link" and leads_to_page(attr):
             yield reference, "", "I", _nofollow(attr("rel") or "")
         else:
-            yield reference, squeeze(attr("alt") or "")[:MAX_ANCHOR] if tag == "img" else "", "E", "embed"
+            yield reference, "", "E", "embed"
 
 
-def _leads_to_page(link: Element) -> bool:
-    relations = (link.attr("rel") or "").lower().split()
-    return not _NAVIGATION.isdisjoint(relations) or ("alternate" in relations and bool(link.attr("hreflang")))
+def _srcdoc_links(markup: str, ignore_tags: Collection[str], follow_forms: bool, nesting: int) -> Iterator[RawLink]:
+    root = turbohtml.parse(markup, positions=False).root
+    assert root is not None
+    _drop(root, ("template",))
+    base = _meta(root, "").get("base")
+    for reference, anchor, hop, rule in _take_links(root, ignore_tags, follow_forms, nesting)[0]:
+        with suppress(ValueError):
+            yield urljoin(base, reference) if base else reference, anchor, hop, rule
+
+
+def _is_document(reference: str, media_type: str | None) -> bool:
+    path = reference.partition("#")[0].partition("?")[0].strip()
+    return bool(_DOCUMENT_TYPE.search(media_type) if media_type else _DOCUMENT_PATH.search(path))
+
+
+def leads_to_page(attribute: Callable[[str], str | None]) -> bool:
+    """Tell whether a `link` element or Link header with these attributes names another page, and not a feed."""
+    relations = (attribute("rel") or "").lower().split()
+    if "alternate" in relations and attribute("hreflang") and not _FEED_TYPE.search(attribute("type") or ""):
+        return True
+    return not _NAVIGATION.isdisjoint(relations)
 
 
 def _visible_text(root: Element) -> str:

@@ -1,31 +1,27 @@
 """Parse one response, whatever it holds."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 
-from turbohtml.detect import detect
 from xxhash import xxh32_intdigest
 
 from lakecrawl.datum import Datum
-from lakecrawl.parsers import bodies, documents, html, outlinks, sitemaps
+from lakecrawl.parsers import bodies, documents, feeds, html, navigation, outlinks, sitemaps
+from lakecrawl.parsers.bodies import Body, decode_text
+from lakecrawl.parsers.directives import robots_directives
 from lakecrawl.parsers.html import Document
 from lakecrawl.parsers.outlinks import Outlinks
 from lakecrawl.parsers.signatures import signature
 from lakecrawl.parsers.trees import build_tree
 from lakecrawl.plugins import PluginError
-from lakecrawl.settings.schema import ParseSettings
+from lakecrawl.settings import Settings
 from lakecrawl.urls import traps
 from lakecrawl.urls.hosts import origin_of
 from lakecrawl.urls.normalise import from_header, normalise
 from lakecrawl.urls.policy import LinkPolicy, is_listed_by_seed
 
 MAX_SITEMAP_NESTING = 5
-
-_CANONICAL_HEADER = re.compile(r"<([^>]*)>[^,]*;\s*rel=\"?canonical\b", re.I)
-_DIRECTIVES_WITH_VALUE = ("unavailable_after", "max-snippet", "max-image-preview", "max-video-preview")
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +45,8 @@ class Page:
     is_sitemap: bool = False
     robots: list[str] = field(default_factory=list)
     canonical: str | None = None
+    # Where a stub redirects at once, by a refresh or a script.
+    redirect_to: str | None = None
     keywords: list[str] = field(default_factory=list)
     outlinks: Outlinks = field(default_factory=Outlinks)
     # Targets that inherit more than depth and path: refreshes and nested sitemaps.
@@ -69,21 +67,19 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     datum, headers, settings = payload.datum, payload.headers, policy.settings
     policy.adopt_root(datum)
     policy.adopt_roots(datum.seed, payload.roots)
-    declared, charset = bodies.split_content_type(headers.get("content-type"))
     max_bytes = sitemaps.body_limit(settings, is_sitemap=datum.is_sitemap)
     try:
-        body, cut = bodies.decode_body(payload.body, headers.get("content-encoding"), max_bytes)
-        media_type = bodies.sniff(body, declared)
-        listing = _listing(datum, body, media_type, charset, policy)
+        body = bodies.read_body(payload.body, headers, max_bytes, sitemaps.MAX_BYTES if datum.is_seed else 0)
+        listing = _listing(datum, body, policy)
     except bodies.UndecodableBody as error:
         return failed_page(payload, f"undecodable_body: {error}")
-    page = Page(datum.url, "", media_type, truncated=payload.truncated or cut)
+    page = Page(datum.url, "", body.media_type, truncated=payload.truncated or body.cut)
     if listing is not None:
         _add_entries(page, listing, datum, policy)
     else:
-        _add_document(page, body, media_type, charset, policy)
+        _add_document(page, body, policy)
         _add_links(page, payload, policy)
-    page.signature = signature(settings.parse.signature, datum.url, body, page.document.text)
+    page.signature = signature(settings.parse.signature, datum.url, body.content, page.document.text)
     if traps.may_be_variant(datum.url) and page.document.text:
         images = [url for url, hop in zip(page.outlinks.urls, page.outlinks.hops, strict=True) if hop == "E"]
         shown = page.document.text + " ".join(url.partition("?")[0] for url in images)
@@ -91,18 +87,23 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
     return page
 
 
-def read_document(url: str, body: bytes, media_type: str, charset: str | None, policy: LinkPolicy) -> Document | None:
-    if own := policy.parsers.get(media_type):
-        document: Document = own.call(url, Document, body, charset)
+def read_document(url: str, body: Body, policy: LinkPolicy) -> Document | None:
+    if own := policy.parsers.get(body.media_type):
+        document: Document = own.call(url, Document, body.content, body.charset)
         document.text, document.title = html.storable(str(document.text)), document.title and str(document.title)
         return document
-    parser = partial(_read_html, rules=policy.settings.parse) if media_type == bodies.HTML else _PARSERS.get(media_type)
-    return parser(body, charset) if parser else None
+    if body.media_type == bodies.HTML:
+        return _read_html(body, policy.settings)
+    parser = _PARSERS.get(body.media_type)
+    return parser(body.content, body.charset) if parser else None
 
 
-def _read_html(body: bytes, charset: str | None, rules: ParseSettings) -> Document:
-    root, encoding = build_tree(body, charset, rules.parser)
-    document = html.extract(root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms)
+def _read_html(body: Body, settings: Settings) -> Document:
+    rules = settings.parse
+    root, encoding = build_tree(body.content, body.charset, rules.parser, is_xhtml=body.is_xhtml)
+    document = html.extract(
+        root, ignore_tags=rules.ignore_tags, follow_forms=rules.follow_forms, agent=settings.agent.name
+    )
     document.encoding = encoding
     return document
 
@@ -116,38 +117,17 @@ _PARSERS: dict[str, Callable[[bytes, str | None], Document]] = {
 }
 
 
-def _add_document(page: Page, body: bytes, media_type: str, charset: str | None, policy: LinkPolicy) -> None:
+def _add_document(page: Page, body: Body, policy: LinkPolicy) -> None:
     """A plug-in that fails on one page costs that page its say, and no more."""
     try:
-        document = read_document(page.url, body, media_type, charset, policy)
+        document = read_document(page.url, body, policy)
         page.document, page.error = document or Document(), None if document else "unsupported_type"
         page.keywords = policy.focus.matched(page.document.text)
         for parse_filter in policy.parse_filters if document else ():
-            entries = parse_filter.call(page.url, dict | None, page.url, body, document) or {}
+            entries = parse_filter.call(page.url, dict | None, page.url, body.content, document) or {}
             page.document.meta |= {str(name): html.storable(str(value)) for name, value in entries.items()}
     except PluginError as error:
         page.error = html.storable(f"plugin_error: {error}")
-
-
-def decode_text(body: bytes, charset: str | None) -> str:
-    found = detect(body)
-    codec = (not found.bom and bodies.web_codec(charset)) or found.codec or "utf-8"
-    return body.decode(codec, "replace").removeprefix("\ufeff")
-
-
-def robots_directives(meta: dict[str, str], header: str, agent: str) -> list[str]:
-    """What meta robots and X-Robots-Tag say to every crawler, or to ours."""
-    agent = agent.lower()
-    directives = re.split(r"[\s,;]+", f"{meta.get('robots', '')},{meta.get(agent, '')}".lower())
-    for line in header.lower().split("\n"):
-        applies = True
-        for part in map(str.strip, line.split(",")):
-            name, colon, rest = part.partition(":")
-            if colon and name not in _DIRECTIVES_WITH_VALUE and re.fullmatch(r"[a-z_*-][\w-]*", name):
-                applies, part = name in (agent, "*"), rest
-            directives += part.split() if applies else []
-    found = set(directives) | ({"noindex", "nofollow"} if "none" in directives else set())
-    return sorted(found & {"noindex", "nofollow", "noarchive", "noai", "noimageai"})
 
 
 def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
@@ -157,18 +137,48 @@ def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
     if (meta.get("tdm-reservation") or headers.get("tdm-reservation")) == "1":
         page.robots.append("tdm-reservation")
     base = normalise(meta["base"], datum.url) or datum.url if "base" in meta else datum.url
-    header_link = _CANONICAL_HEADER.search(headers.get("link", ""))
-    if canonical := meta.get("canonical") or (header_link and from_header(header_link[1])):
+    if canonical := meta.get("canonical"):
         page.canonical = policy.rewrite(normalise(canonical, base))
+    if "link" in headers:
+        _add_header_links(page, headers["link"], policy)
     nofollow = "nofollow" in page.robots
     out = page.outlinks = outlinks.collect(
         document.links, datum, base, policy, encoding=document.encoding, nofollow=nofollow
     )
     document.links = []
     page.pattern_hops, page.other_links = outlinks.cut_endless_chain(out, datum, policy.settings.traps.max_pattern_hops)
-    refresh = html.refresh_target(meta.get("refresh") or from_header(headers.get("refresh", "")))
-    if refresh and (url := policy.rewrite(normalise(refresh, base))) and url != datum.url:
-        target, reason = policy.redirect(datum, url)
+    _add_redirect(page, payload, base, policy)
+
+
+def _add_header_links(page: Page, header: str, policy: LinkPolicy) -> None:
+    for reference, parameters in navigation.parse_link_header(header):
+        # A header knows nothing of the page's `base`.
+        if html.leads_to_page(parameters.get) and (url := normalise(from_header(reference), page.url)):
+            relations = parameters["rel"].split()
+            if "canonical" in relations and not page.canonical:
+                page.canonical = policy.rewrite(url)
+            if "link" not in policy.settings.parse.ignore_tags:
+                page.document.links.append((url, "", "I", "nofollow" if "nofollow" in relations else None))
+
+
+def _add_redirect(page: Page, payload: Payload, base: str, policy: LinkPolicy) -> None:
+    """Follow the refresh or script redirect that a browser would take first."""
+    document, header = page.document, payload.headers.get("refresh")
+    refreshes = [
+        (document.redirect and navigation.Refresh(document.redirect, is_instant=True), base),
+        (header and navigation.parse_refresh(from_header(header.replace("\t", " "))), page.url),
+        ("refresh" in document.meta and navigation.parse_refresh(document.meta["refresh"]), base),
+    ]
+    targets = [
+        (url, refresh.is_instant)
+        for refresh, relative_to in refreshes
+        if refresh and refresh.reference
+        if (url := policy.rewrite(normalise(refresh.reference, relative_to))) and url != page.url
+    ]
+    if targets:
+        url, is_instant = max(targets, key=lambda target: target[1])
+        page.redirect_to = url if is_instant else None
+        target, reason = policy.redirect(payload.datum, url)
         _add_special(page, target, "R", reason)
 
 
@@ -181,18 +191,20 @@ def _add_special(page: Page, target: Datum, hop: str, reason: str | None) -> Non
         out.add(target.url, hop, reason)
 
 
-def _listing(
-    datum: Datum, body: bytes, media_type: str, charset: str | None, policy: LinkPolicy
-) -> list[sitemaps.Entry] | None:
+def _listing(datum: Datum, body: Body, policy: LinkPolicy) -> list[sitemaps.Entry] | None:
     """The entries, if this is a sitemap or feed. Plain lists of URLs count only where one is expected."""
+    content, media_type = body.content, body.media_type
     expected = datum.is_sitemap or datum.is_seed
-    if media_type == "application/gzip" and expected:
-        body, _ = bodies.decode_body(body, "gzip", sitemaps.MAX_BYTES)
-        media_type = bodies.sniff(body, "")
+    if media_type == bodies.GZIP and expected:
+        content, _ = bodies.decode_body(content, "gzip", sitemaps.MAX_BYTES)
+        media_type = bodies.sniff(content, "")
     if media_type == bodies.XML or (media_type == bodies.TEXT and expected):
-        text = decode_text(body, charset)
+        text = decode_text(content, body.charset)
         if media_type == bodies.XML or datum.is_sitemap or sitemaps.is_url_list(text):
             return sitemaps.read_entries(text)
+    may_be_json = media_type.endswith(("json", bodies.TEXT)) and media_type not in policy.parsers
+    if may_be_json and b"jsonfeed.org" in content and feeds.is_json_feed(text := decode_text(content, "utf-8")):
+        return sitemaps.read_entries(text)
     # A missing sitemap often answers with the home page, which is no page of ours under this URL.
     # One that redirects may end at a real page.
     return [] if datum.is_sitemap and not (datum.redirects and policy.refusal(datum.url) is None) else None

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-import turbohtml
-
+from lakecrawl.parsers import feeds
 from lakecrawl.parsers.dates import parse_date
 from lakecrawl.settings import Settings
 
@@ -15,6 +14,7 @@ MAX_BYTES = 50 * 2**20  # the sitemap protocol's limit
 
 # Sitemaps are often malformed, so they are scanned instead of parsed. No entity is ever expanded.
 _ROOT = re.compile(r"<(\w+:)?(urlset|sitemapindex)\b")
+_ANY_ROOT = re.compile(r"<(?:\w++:)?(?:urlset|sitemapindex|rss|feed|RDF)\b")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.S)
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.S)
 
@@ -26,14 +26,14 @@ class Entry(NamedTuple):
 
 
 def read_entries(text: str) -> list[Entry]:
-    if not text.lstrip().startswith("<"):
+    if feeds.is_json_feed(text):
+        return [Entry(*item) for item in feeds.read_json(text)]
+    if not text.lstrip().startswith("<") and not _ANY_ROOT.search(text, 0, 4096):
         return [Entry(line) for line in map(str.strip, text.splitlines()) if line.startswith(("http://", "https://"))]
-    text = _CDATA.sub(lambda found: html.escape(found[1]), text)
-    if root := _ROOT.search(text, 0, 4096):
-        return list(_sitemap_entries(_COMMENT.sub("", text), root[1] or "", root[2] == "sitemapindex"))
-    feed = turbohtml.parse(text).feed()
-    items = feed.entries if feed else ()
-    return [Entry(item.link, parse_date(item.updated or item.published)) for item in items if item.link]
+    bare = _COMMENT.sub("", _CDATA.sub(lambda found: html.escape(found[1]), text))
+    if root := _ROOT.search(bare, 0, 16384):
+        return list(_sitemap_entries(bare, root[1] or "", root[2] == "sitemapindex"))
+    return [Entry(*entry) for entry in feeds.read_xml(text)]
 
 
 def is_url_list(text: str) -> bool:

@@ -1,20 +1,25 @@
 """Build an HTML tree with either parser. Both give turbohtml nodes, so that one extractor serves."""
 
+import html
 import re
 from typing import Any
 
 import turbohtml
 from turbohtml import Element, Text
 
-from lakecrawl.parsers.bodies import web_codec
+from lakecrawl.parsers import xml_markup
+from lakecrawl.parsers.bodies import text_codec, web_codec
 
 MAX_DEPTH = 512  # as in browsers, deeper elements become siblings
 
+_XLINK_HREF = "{http://www.w3.org/1999/xlink}href"
 _is_name = re.compile(r"[a-z][\w:.-]*", re.I | re.ASCII).fullmatch
 
 
-def build_tree(body: bytes, charset: str | None, parser: str) -> tuple[Element, str]:
+def build_tree(body: bytes, charset: str | None, parser: str, *, is_xhtml: bool = False) -> tuple[Element, str]:
     """The root element, and the encoding that the page was read in."""
+    if is_xhtml:
+        return _xhtml_tree(body, charset, parser)
     document = turbohtml.parse(
         body,
         encoding=charset if web_codec(charset) else None,
@@ -27,6 +32,15 @@ def build_tree(body: bytes, charset: str | None, parser: str) -> tuple[Element, 
         return _html5lib_tree(body.decode(f"whatwg-{encoding}", "replace").removeprefix("\ufeff")), encoding
     assert document.root is not None
     return document.root, encoding
+
+
+def _xhtml_tree(body: bytes, charset: str | None, parser: str) -> tuple[Element, str]:
+    codec = text_codec(body, charset)
+    markup = xml_markup.from_xhtml(body.decode(codec, "replace").removeprefix("\ufeff"))
+    root, _ = build_tree(markup.encode(), "utf-8", parser)
+    for script in list(root.iter_elements("script")):
+        script.set_text(re.sub(r"&#?\w++;", lambda entity: html.unescape(entity[0]), script.text))
+    return root, codec.removeprefix("whatwg-")
 
 
 def _html5lib_tree(text: str) -> Element:
@@ -62,4 +76,7 @@ def _flatten_into(target: Element, source: Any) -> None:
 
 def _copy(node: Any) -> Element:
     tag = node.tag.rpartition("}")[2]
-    return Element(tag if _is_name(tag) else "span", {k: v for k, v in node.attrib.items() if _is_name(k)})
+    attributes = {name: value for name, value in node.attrib.items() if _is_name(name)}
+    if _XLINK_HREF in node.attrib:
+        attributes["xlink:href"] = node.attrib[_XLINK_HREF]
+    return Element(tag if _is_name(tag) else "span", attributes)

@@ -1,0 +1,85 @@
+"""Find the links that only a script makes clickable: handlers, `javascript:` URLs, data attributes and jump menus."""
+
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
+
+from turbohtml import Element
+
+from lakecrawl.parsers import navigation
+
+UNSAFE = "unsafe_action"
+
+# The element, its reference, and the rule that forbids following it.
+Found = tuple[Element, str, str | None]
+
+# Matching the start of an href is far quicker than searching it.
+_CLICKABLE = """[onclick]:is([onclick*=location], [onclick*=open], [onclick*=navigate]),
+    [data-href], [data-url], [data-link], a[href]:is([href^="javascript:" i], [href^=" "])"""
+_URL_OPTIONS = 'option[value*="/"], option[value*="."], option[value*="?"]'
+_ROW_TAGS = frozenset(["tr", "td", "li", "div", "article", "section"])
+_RESOURCE_TAGS = frozenset(["img", "link", "script", "style", "source", "video", "audio", "form", "use"])
+_IS_URL = re.compile(
+    r"(?:https?://|\.{0,2}/|\?\w++=|[\w./%-]+\.(?:[sx]?html?|php|aspx?|jsp|cfm|cgi|pdf)(?![^?#]))[^\s<>{}]*+", re.I
+)
+_GOES_TO_VALUE = re.compile(r"location|open\s*+\(|jump", re.I)
+
+
+def find(root: Element) -> Iterator[Found]:
+    for element in root.select(_CLICKABLE):
+        attr = element.attr
+        code, href = attr("onclick") or "", (attr("href") or "").strip()
+        if href[:11].lower() == "javascript:":
+            code += "\n;" + unquote(href[11:])
+        references = navigation.script_targets(code)
+        data = attr("data-href") or _row_target(element)
+        if data and element.tag not in _RESOURCE_TAGS and _is_url(data.strip()):
+            references.append(data)
+        if references:
+            rule = UNSAFE if navigation.acts(code) or _is_marked_as_action(element) else None
+            # A handler that repeats the href adds no link.
+            yield from ((element, reference, rule) for reference in references if rule or reference != href)
+
+
+def in_jump_menu(menu: Element) -> Iterator[Found]:
+    """Find the options of a `select` whose values are URLs."""
+    options, code = menu.select(_URL_OPTIONS), menu.attr("onchange") or ""
+    if not options or "+" in code:  # then a value is only part of a URL
+        return
+    navigates = bool(_GOES_TO_VALUE.search(code))
+    rule = UNSAFE if navigation.acts(code) else None
+    if not rule and not navigates and menu.closest('form[method="post" i]'):
+        rule = "post_form"
+    for option in options:
+        value = (option.attr("value") or "").strip()
+        if _is_url(value) or (navigates and " " not in value and value.strip(".")):
+            yield option, value, rule
+
+
+def in_scripts(scripts: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+    """Yield each literal target of some scripts, with the rule that forbids following it."""
+    for code in scripts:
+        if targets := navigation.script_targets(code):
+            rule = UNSAFE if navigation.acts(code) else None
+            yield from ((target, rule) for target in targets)
+
+
+def _row_target(element: Element) -> str | None:
+    """Read `data-url` from a row or card. On a button or an empty box it is mostly the endpoint of a widget."""
+    target = element.tag in _ROW_TAGS and (element.attr("data-url") or element.attr("data-link"))
+    return target if target and element.text.strip() else None
+
+
+def _is_url(value: str) -> bool:
+    return len(value) <= 2048 and bool(_IS_URL.fullmatch(value))
+
+
+def _is_marked_as_action(element: Element) -> bool:
+    """Tell whether attributes such as `data-confirm` or `data-method` make a click do more than navigate."""
+    for name in element.attrs:
+        value = (element.attr(name) or "").lower()
+        if "confirm" in name or (name.endswith("-method") and value != "get"):
+            return True
+        if "confirm" in value and (name == "class" or name.endswith(("-target", "-toggle"))):
+            return True
+    return False
