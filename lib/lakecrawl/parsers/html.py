@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 from urllib.parse import urljoin
@@ -64,10 +65,12 @@ def extract(
 ) -> Document:
     """Read a page's text, metadata and links. Takes the tree apart as it goes."""
     _drop(root, ("template",))
-    meta, linked_data = _meta(root, agent.lower()), json_ld(root)
+    meta = _meta(root, agent.lower())
     titles = (element for element in root.iter_elements("title") if not element.closest("svg"))
     title = next((squeeze(element.text)[:MAX_META] for element in titles), None)
     links, dropped = _take_links(root, ignore_tags, follow_forms)
+    scripts = [element for element in dropped if element.tag == "script"]
+    linked_data = _json_ld(scripts)
     authors = chain(map(meta.get, _AUTHOR_KEYS), (_name(item.get("author")) for item in linked_data))
     published_at = _published_at(root, meta, linked_data)
     text = tidy_lines(_visible_text(root))
@@ -80,7 +83,6 @@ def extract(
         links=links,
     )
     if len(text) <= MAX_SHELL_TEXT and sum(rule is None for *_, rule in links) <= MAX_STUB_LINKS:
-        scripts = [element for element in dropped if element.tag == "script"]
         is_shell = bool(scripts) and _is_shell(text, links)
         _add_stub_targets(document, root, [] if "script" in ignore_tags else scripts)
         document.needs_javascript = is_shell and not (document.redirect and "javascript" not in text.lower())
@@ -139,8 +141,14 @@ def storable(text: str) -> str:
 
 
 def json_ld(root: Element) -> list[dict[str, Any]]:
+    return _json_ld(root.iter_elements("script"))
+
+
+def _json_ld(scripts: Iterable[Element]) -> list[dict[str, Any]]:
     items = []
-    for script in root.select('script[type="application/ld+json" i]'):
+    for script in scripts:
+        if (script.attr("type") or "").lower() != "application/ld+json":
+            continue
         try:
             value = json.loads(script.text, strict=False)
         except (ValueError, RecursionError):
@@ -168,12 +176,12 @@ def _meta(root: Element, agent: str) -> dict[str, str]:
     meta: dict[str, str] = {}
     for element in root.iter_elements(("meta", "base")):
         attr = element.attr
-        name = (attr("http-equiv") or attr("name") or attr("property") or attr("itemprop") or "").strip().lower()
         content = attr("content")
         if content is None:
             if element.tag == "base" and (href := attr("href")) is not None:
                 meta.setdefault("base", href)
             continue
+        name = (attr("http-equiv") or attr("name") or attr("property") or attr("itemprop") or "").strip().lower()
         if not name or name in ("base", "canonical", "lang", "set-cookie"):
             continue
         if name == "refresh" and (
@@ -213,12 +221,12 @@ def _scripted(element: Element, reference: str, rule: str | None) -> RawLink:
 def _anchors(root: Element) -> list[RawLink]:
     links: list[RawLink] = []
     first: dict[str, RawLink] = {}  # a link that comes again keeps its first anchor text
-    with_rel = {element: _nofollow(element.attr("rel") or "") for element in root.select("a[rel*=nofollow i]")}
     for element in root.iter_elements("a"):
         href = element.attr("href")
         if href is None and (href := element.attr("xlink:href")) is None:
             continue
-        link, rule = first.get(href), with_rel.get(element) if with_rel else None
+        link, rel = first.get(href), element.attr("rel")
+        rule = _nofollow(rel) if rel else None
         if link is None or not link[1] or link[3] != rule:
             anchor = " ".join(element.text.split())
             if not anchor:
@@ -228,12 +236,14 @@ def _anchors(root: Element) -> list[RawLink]:
     return links
 
 
+@lru_cache(maxsize=256)
 def _nofollow(rel: str) -> str | None:
     return "nofollow" if "nofollow" in rel.lower().replace(",", " ").split() else None
 
 
 def _source_links(root: Element, ignore_tags: Collection[str], follow_forms: bool, nesting: int) -> Iterator[RawLink]:
-    for element in root.iter_elements([tag for tag in _SOURCE_TAGS if tag not in ignore_tags]):
+    tags = [tag for tag in _SOURCE_TAGS if tag not in ignore_tags] if ignore_tags else _SOURCE_TAGS
+    for element in root.iter_elements(tags):
         tag, attr = element.tag, element.attr
         if tag in ("img", "script", "source"):  # by far the most
             if reference := attr("src"):

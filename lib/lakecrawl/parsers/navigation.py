@@ -11,21 +11,21 @@ _REFRESH = re.compile(
     r"""\s*+(?=[\d.])(\d*+)[\d.]*+(?![^;,\s])\s*+[;,]?+\s*+(?:url\s*+=\s*+)?+(?:'([^']*+)|"([^"]*+)|(.*))""",
     re.I | re.S,
 )
-_LINK_VALUE = re.compile(r'<([^<>]*+)>((?:[^,"<\n]++|"(?:[^"\\\n]|\\.)*+"?)*+)')
+_LINK_VALUE = re.compile(r'<([^<>]*+)>((?:[^,"<\n]++|"(?:[^"\\\n]++|\\.)*+"?)*+)')
 _LINK_PARAMETER = re.compile(r';\s*+([\w*-]++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^;]*+))')
 
-_STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?|`[^`]*+`?"""
+_STRING = r"""'(?:[^'\\\n]++|\\.)*+'?|"(?:[^"\\\n]++|\\.)*+"?|`[^`]*+`?"""
 _STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\n]*+|/\*.*?(?:\*/|\Z)", re.S)
 _NAVIGATION = re.compile(
-    r"""(?<![\w$.])(?<!var\ )(?<!let\ )(?<!const\ )(?:(?:window|document|self|top|parent|globalThis)\.)*+
+    r"""(?=[dglnopstw])(?<![\w$.])(?<!var\ )(?<!let\ )(?<!const\ )(?:(?:window|document|self|top|parent|globalThis)\.)*+
     (?: location(?:\.href|\.pathname)?\s*+= | location\.(?:replace|assign)\s*+\(
-      | (?P<opens>open)\s*+\( | navigate\s*+\( )
-    \s*+(?P<literal>'(?:[^'\\\n]|\\.)*+' | "(?:[^"\\\n]|\\.)*+" | `[^`$]*+`)
+      | (?P<opens>open)\s*+\( )
+    \s*+(?P<literal>'(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+" | `[^`$]*+`)
     (?!\s*+[-+.\[?|&%=](?!->))  # the literal is the whole value""",
     re.X,
 )
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))")
-_ACTS = re.compile(r"confirm|prompt\s*+\(|submit\w{0,20}+\s*+\(|postback", re.I)
+_ACTS = re.compile(r"confirm|prompt\s*+\(|submit\w{0,20}+\s*+\(|postback")
 _RUNS_ON_LOAD = re.compile(
     r"""(?:setTimeout\s*+\(|onload\s*+=|["'](?:load|DOMContentLoaded)["']\s*+,|(?:\$|jQuery|\.ready)\(|(?<![\w$])[(!])
     \s*+(?:function\b|\(\s*+\w*+\s*+\)\s*+=>)""",
@@ -56,7 +56,7 @@ def parse_link_header(header: str) -> Iterator[tuple[str, dict[str, str]]]:
 
 def script_targets(code: str) -> list[str]:
     """List the string literals that a script navigates to or opens."""
-    if len(code) > MAX_SCRIPT or not ("location" in code or "open" in code or "navigate" in code):
+    if len(code) > MAX_SCRIPT or not ("location" in code or "open" in code):
         return []
     return [target for found in _NAVIGATION.finditer(_without_comments(code)) if (target := _target(found))]
 
@@ -73,7 +73,8 @@ def script_redirect(code: str) -> str | None:
 
 def acts(code: str) -> bool:
     """Tell whether a script asks for confirmation or submits a form."""
-    return bool(_ACTS.search(_NAVIGATION.sub("", code)))
+    # A word in the URL does not count.
+    return bool(_ACTS.search(code.lower()) and _ACTS.search(_NAVIGATION.sub("", code).lower()))
 
 
 def _without_comments(code: str) -> str:
@@ -84,6 +85,6 @@ def _target(navigation: re.Match[str]) -> str | None:
     text = _ESCAPE.sub(lambda found: found[3] or chr(int(found[1] or found[2], 16)), navigation["literal"][1:-1])
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
     # Only the window's `open` takes a URL for certain; a page's own may take the name of a tab.
-    if navigation[0].startswith(("open", "navigate")) and not re.search(r"[/.?]", text):
+    if navigation[0].startswith("open") and not re.search(r"[/.?]", text):
         return None
     return None if not text or text.startswith("#") or "{{" in text or "${" in text else text

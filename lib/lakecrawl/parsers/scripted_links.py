@@ -14,8 +14,8 @@ UNSAFE = "unsafe_action"
 Found = tuple[Element, str, str | None]
 
 # Matching the start of an href is far quicker than searching it.
-_CLICKABLE = """[onclick]:is([onclick*=location], [onclick*=open], [onclick*=navigate]),
-    [data-href], [data-url], [data-link], a[href]:is([href^="javascript:" i], [href^=" "])"""
+_CLICKABLE = """[onclick*=location], [onclick*=open], [data-href], [data-url], [data-link],
+    a[href^="javascript:" i], a[href^=" j" i]"""
 _URL_OPTIONS = 'option[value*="/"], option[value*="."], option[value*="?"]'
 _ROW_TAGS = frozenset(["tr", "td", "li", "div", "article", "section"])
 _RESOURCE_TAGS = frozenset(["img", "link", "script", "style", "source", "video", "audio", "form", "use"])
