@@ -132,6 +132,8 @@ def tidy_lines(text: str) -> str:
         if space in text:
             text = text.replace(space, " ")
     lines = filter(None, map(str.strip, text.split("\n")))
+    if "  " not in text:
+        return "\n".join(lines)
     return "\n".join([squeeze(line) if "  " in line else line for line in lines])
 
 
@@ -287,10 +289,15 @@ def _is_document(reference: str, media_type: str | None) -> bool:
 
 def leads_to_page(attribute: Callable[[str], str | None]) -> bool:
     """Tell whether a `link` element or Link header with these attributes names another page, and not a feed."""
-    relations = (attribute("rel") or "").lower().split()
+    relations = _relations(attribute("rel") or "")
     if "alternate" in relations and attribute("hreflang") and not _FEED_TYPE.search(attribute("type") or ""):
         return True
     return not _NAVIGATION.isdisjoint(relations)
+
+
+@lru_cache(maxsize=256)
+def _relations(rel: str) -> frozenset[str]:
+    return frozenset(rel.lower().split())
 
 
 def _visible_text(root: Element) -> str:
