@@ -4,6 +4,7 @@ import gzip
 import socket
 import ssl
 import threading
+import time
 from contextlib import suppress
 
 import pytest
@@ -12,12 +13,18 @@ from h2.connection import H2Connection
 from h2.events import RequestReceived
 
 from tests.helpers import fetch
+from tests.test_transport import ask
 
 ANSWERS = {
     "/robots.txt": (200, {}, b"User-agent: *\nDisallow: /private"),
     "/": (200, {"content-encoding": "gzip"}, gzip.compress(b"<a href=/old>a</a><a href=/private>b</a>")),
     "/old": (301, {"location": "/new"}, b""),
     "/new": (200, {"etag": "1"}, b"<title>New</title>"),
+}
+CUTS = {
+    "/cut/reset": lambda connection, number: connection.reset_stream(number, error_code=2),
+    "/cut/reset-without-error": lambda connection, number: connection.reset_stream(number, error_code=0),
+    "/cut/short": lambda connection, number: connection.end_stream(number),
 }
 
 
@@ -28,6 +35,17 @@ def converse(stream, asked):
         for event in connection.receive_data(data):
             if isinstance(event, RequestReceived):
                 asked.append(path := dict(event.headers)[":path"])
+                if path.startswith("/cut/"):
+                    # Without a length, libcurl takes a reset with NO_ERROR for the end of the body.
+                    length = [("content-length", "9")] if path in ("/cut/short", "/cut/reset-without-error") else []
+                    connection.send_headers(event.stream_id, [(":status", "200"), *length])
+                    connection.send_data(event.stream_id, b"hello")
+                    stream.sendall(connection.data_to_send())
+                    time.sleep(0.05)
+                    if path == "/cut/close":
+                        return
+                    CUTS[path](connection, event.stream_id)
+                    continue
                 if path not in ANSWERS:
                     connection.reset_stream(event.stream_id, error_code=2)
                     continue
@@ -72,3 +90,9 @@ def test_a_reset_stream_is_one_failed_request(server, authority):
     fetched = fetch(origin + "/reset", settings={"fetch.client": "curl", **authority.settings})
     assert [attempt.reason for attempt in fetched] == ["connection_lost"] * 3
     assert [path for asked in connections for path in asked] == ["/robots.txt", *["/reset"] * 3]
+
+
+@pytest.mark.parametrize("path", [*CUTS, "/cut/close"])
+def test_a_body_that_the_server_cut_is_marked(server, authority, path):
+    response = ask("curl", server[0] + path, trust=authority)
+    assert (response.error, response.body, response.truncated) == (None, b"hello", True)

@@ -4,14 +4,18 @@ import http.client
 import io
 import re
 import socket
+import ssl
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
+from lakecrawl.errors import CrawlError
+from lakecrawl.fetcher.exchange import NO_TUNNEL, proxy_answered
 from lakecrawl.urls.addresses import AddressGuard
 
 MAX_HEADERS = 1000
@@ -40,6 +44,11 @@ class Transfer:
             with suppress(OSError):
                 socket.socket.shutdown(self.sock, socket.SHUT_RDWR)  # beneath TLS, which is not thread-safe
 
+    def raise_on_tls_eof(self) -> None:
+        """Make a close without close_notify an error, since some versions of Python report a reset as one."""
+        if isinstance(self.sock, ssl.SSLSocket):
+            self.sock.suppress_ragged_eofs = False  # type: ignore[attr-defined]
+
     def watch(self, sock: socket.socket) -> None:
         self.sock = sock
         if self.was_cut:
@@ -59,6 +68,13 @@ def look_up(host: str, port: int) -> list[Any]:
         raise Unreachable("dns_failed", error) from None
 
 
+def _look_up_proxy(host: str, port: int) -> list[Any]:
+    try:
+        return look_up(host, port)
+    except Unreachable as error:
+        raise Unreachable("proxy_failed", error.detail) from None
+
+
 def allowed_addresses(host: str, port: int, guard: AddressGuard) -> list[Any]:
     found = look_up(host, port)
     name = f"[{host.strip('[]')}]" if ":" in host else host
@@ -69,6 +85,13 @@ def allowed_addresses(host: str, port: int, guard: AddressGuard) -> list[Any]:
 
 def private_refusal(host: str, address: str) -> Unreachable:
     return Unreachable("private_address", f"{address} is private: list {host} in fetch.private_hosts to allow it")
+
+
+def guard_bypassed() -> CrawlError:
+    return CrawlError(
+        f"urllib3 {urllib3.__version__} or requests connects without our check for private addresses, so we stopped",
+        fix="--set fetch.client=curl, or install the versions of both that this lakecrawl was tested with",
+    )
 
 
 def check_before_proxy(host: str, guard: AddressGuard) -> None:
@@ -113,10 +136,17 @@ def _read_head(wire: io.BufferedReader) -> bytes:
 class GuardedConnection(HTTPConnection):
     response_class = _Response
 
+    def connect(self) -> None:
+        self._checked = False
+        super().connect()
+        if not self._checked:  # `_new_conn` is private, so urllib3 is free to stop calling it
+            self.close()
+            raise guard_bypassed()
+
     def _new_conn(self) -> socket.socket:
         transfer: Transfer = current.transfer
         host, port = self._dns_host, self.port
-        addresses = look_up(host, port) if self.proxy else allowed_addresses(host, port, transfer.guard)
+        addresses = _look_up_proxy(host, port) if self.proxy else allowed_addresses(host, port, transfer.guard)
         failure: OSError | None = None
         for tried, (family, kind, protocol, _, address) in enumerate(addresses):
             left_s = max(transfer.deadline - time.monotonic(), 0.001)
@@ -128,6 +158,7 @@ class GuardedConnection(HTTPConnection):
                 sock.connect(address)
                 sock.settimeout(left_s)
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._checked = True
                 return sock
             except OSError as error:
                 failure = error
@@ -136,6 +167,15 @@ class GuardedConnection(HTTPConnection):
         reason = "proxy_failed" if self.proxy else "timeout" if isinstance(failure, TimeoutError) else "connect_failed"
         raise Unreachable(reason, failure)
 
+    def _tunnel(self) -> None:
+        try:
+            super()._tunnel()  # type: ignore[misc]
+        except TimeoutError:
+            raise
+        except (OSError, http.client.HTTPException) as error:
+            status = re.match(r"Tunnel connection failed: (\d+)", str(error))
+            raise Unreachable("proxy_failed", proxy_answered(int(status[1])) if status else NO_TUNNEL) from None
+
     def getresponse(self) -> Any:
         current.transfer.watch(self.sock)
         return super().getresponse()
@@ -143,6 +183,16 @@ class GuardedConnection(HTTPConnection):
 
 class GuardedTlsConnection(GuardedConnection, HTTPSConnection):
     pass
+
+
+def is_plain_close(error: BaseException) -> bool:
+    """Whether the server closed the connection in good order, but without TLS's close_notify."""
+    cause = error.__cause__
+    if not isinstance(cause, ssl.SSLError):
+        return False
+    if ssl.OPENSSL_VERSION_INFO < (3,):
+        return isinstance(cause, ssl.SSLEOFError)
+    return getattr(cause, "reason", None) == "UNEXPECTED_EOF_WHILE_READING"
 
 
 http.client._MAXHEADERS = MAX_HEADERS  # type: ignore[attr-defined]

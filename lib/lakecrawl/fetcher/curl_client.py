@@ -2,6 +2,7 @@
 
 import math
 import queue
+import re
 import selectors
 import socket
 import ssl
@@ -16,8 +17,18 @@ from typing import Any
 import pycurl
 from requests.certs import where as public_authorities
 
+from lakecrawl.fetcher import certificates
 from lakecrawl.fetcher.connections import Unreachable, check_before_proxy, private_refusal
-from lakecrawl.fetcher.exchange import Deliver, Network, Request, Response, kept_connections
+from lakecrawl.fetcher.exchange import (
+    CIPHERS,
+    NO_TUNNEL,
+    Deliver,
+    Network,
+    Request,
+    Response,
+    kept_connections,
+    proxy_answered,
+)
 from lakecrawl.fetcher.requests_client import RequestsClient
 from lakecrawl.urls.hosts import host_of
 
@@ -51,6 +62,7 @@ class _Transfer:
             pycurl.BUFFERSIZE: 2**16,
             pycurl.TIMEOUT_MS: int(network.timeout_s * 1000),
             pycurl.CAINFO: authorities,
+            pycurl.SSL_CIPHER_LIST: CIPHERS,
             # The empty strings keep libcurl from reading proxies from the environment.
             pycurl.PROXY: network.proxy or "",
             pycurl.NOPROXY: "",
@@ -74,16 +86,21 @@ class _Transfer:
 
     def end(self, code: int, message: str) -> Response:
         response, self._lines = self._response, []
+        if code == pycurl.E_RECV_ERROR and self._is_plain_close(message):
+            code = 0
         ours = response.refused or self._size > self._limit
         ended_early = _REASONS.get(code) == "connection_lost" and (self._chunks or (response.status or 0) >= 300)
         if code == pycurl.E_COULDNT_CONNECT and self._private:
             response.error, response.detail = self._private.reason, self._private.detail
+        elif code and (refusal := self._tunnel_refusal(code)):
+            response.error, response.detail = "proxy_failed", refusal
         elif code == pycurl.E_COULDNT_CONNECT and self._network.proxy:
             response.error = "proxy_failed"
         elif code and not (ours or ended_early):
             response.error = _REASONS.get(code, "bad_response")
             # The message for a bad response may quote a header.
             response.detail = message.encode("ascii", "replace").decode() if code in _REASONS else f"curl error {code}"
+            response.truncated = response.status is not None and response.error == "connection_lost"
         elif response.status is None:
             response.error = "connection_lost"
         else:
@@ -91,6 +108,23 @@ class _Transfer:
             response.truncated = bool(code) and not response.refused
         self._chunks, response.duration_s = [], time.monotonic() - self._started
         return response
+
+    def _is_plain_close(self, message: str) -> bool:
+        """Whether a body ended with its connection, and only TLS's close_notify was missing. Browsers allow that."""
+        return (
+            re.search("unexpected (TLS )?EOF", message, re.I) is not None
+            and self._response.status is not None
+            and self._response.ends_by_closing
+            and self.handle.getinfo(pycurl.INFO_HTTP_VERSION) < pycurl.CURL_HTTP_VERSION_2_0
+        )
+
+    def _tunnel_refusal(self, code: int) -> str | None:
+        """Say how the proxy refused CONNECT, if it did."""
+        tunnels = self._network.proxy and self._response.request.url.startswith("https:")
+        if not tunnels or self._sent or code in (pycurl.E_OPERATION_TIMEDOUT, pycurl.E_COULDNT_RESOLVE_PROXY):
+            return None
+        status = self.handle.getinfo(pycurl.HTTP_CONNECTCODE)
+        return None if 200 <= status < 300 else proxy_answered(status) if status else NO_TUNNEL
 
     def _take_header(self, line: bytes) -> int | None:
         if not self._sent:
@@ -104,7 +138,7 @@ class _Transfer:
             words = first.split()
             if self._response.status is None and len(words) > 1 and words[1].isdigit() and int(words[1]) >= 200:
                 pairs = (field.rstrip(b"\r\n").decode("latin-1").partition(":")[::2] for field in fields)
-                self._limit = self._response.take_head(int(words[1]), pairs)
+                self._limit = self._response.take_head(int(words[1]), pairs, proxied=bool(self._network.proxy))
                 return 0 if self._response.refused else None
         return None
 
@@ -158,10 +192,10 @@ class CurlClient:
 
     def close(self) -> None:
         self._closed = True
-        self._lookups.shutdown(wait=False, cancel_futures=True)
         self._for_sessions.close()
         self._wake()
         self._thread.join()
+        self._lookups.shutdown(wait=False, cancel_futures=True)
         for resource in (self._multi, self._selector, self._bell, self._ear):
             resource.close()
 
@@ -196,6 +230,12 @@ class CurlClient:
         else:
             self._enqueue(request)
 
+    def _explain_and_deliver(self, response: Response) -> None:
+        try:
+            certificates.explain_missing_issuer(response, self._network)
+        finally:
+            self._deliver(response)
+
     def _enqueue(self, request: Request) -> None:
         self._requests.put(request)
         self._wake()
@@ -229,4 +269,8 @@ class CurlClient:
             for handle, code, message in [*((handle, 0, "") for handle in done), *failed]:
                 multi.remove_handle(handle)
                 idle.append(busy.pop(handle))
-                self._deliver(idle[-1].end(code, message))
+                response = idle[-1].end(code, message)
+                if code and certificates.lacks_issuer(response):
+                    self._lookups.submit(self._explain_and_deliver, response)
+                else:
+                    self._deliver(response)

@@ -2,9 +2,11 @@
 
 import logging
 import queue
+import socket
 import ssl
 import threading
 import time
+from contextlib import closing
 from functools import cache
 from typing import Any
 
@@ -17,9 +19,10 @@ from requests.structures import CaseInsensitiveDict
 
 from lakecrawl import plugins
 from lakecrawl.errors import CrawlError
-from lakecrawl.fetcher import connections
+from lakecrawl.fetcher import certificates, connections
 from lakecrawl.fetcher.connections import Transfer, Unreachable
-from lakecrawl.fetcher.exchange import Deliver, Network, Request, Response, kept_connections
+from lakecrawl.fetcher.exchange import CIPHERS, Deliver, Network, Request, Response, kept_connections
+from lakecrawl.urls.addresses import AddressGuard
 from lakecrawl.urls.hosts import host_of, origin_of
 
 CHUNK_BYTES = 2**17
@@ -41,6 +44,9 @@ class _Adapter(HTTPAdapter):
             pool.ConnectionCls = connections.GuardedTlsConnection if secure else connections.GuardedConnection
             if secure and verify is True and not cert:
                 pool.conn_kw["ssl_context"] = self._tls()
+            elif secure:  # urllib3 loads the session's own certificates into it
+                mode = ssl.CERT_REQUIRED if verify else ssl.CERT_NONE
+                pool.conn_kw["ssl_context"] = urllib3.util.create_urllib3_context(cert_reqs=mode, ciphers=CIPHERS)
             self._pools[origin] = pool
         return self._pools[origin]
 
@@ -52,6 +58,25 @@ class _Adapter(HTTPAdapter):
     def close(self) -> None:
         for pool in self._pools.values():
             pool.close()
+
+
+def _prepare(url: str, headers: dict[str, str]) -> requests.PreparedRequest:
+    """Preparing through a Session would spell the URL anew, and costs as much as the request."""
+    prepared = requests.PreparedRequest()
+    prepared.method, prepared.url, prepared.headers = "GET", url, CaseInsensitiveDict(headers)
+    return prepared
+
+
+def _guard_is_called(scheme: str) -> bool:
+    """Try a request that the guard must refuse, to a loopback port that we hold and that accepts nothing."""
+    with socket.socket() as held, closing(_Adapter(lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))) as adapter:
+        held.bind(("127.0.0.1", 0))
+        connections.current.transfer = Transfer(time.monotonic() + 1, AddressGuard())
+        try:
+            adapter.send(_prepare(f"{scheme}://127.0.0.1:{held.getsockname()[1]}/", {}), timeout=1)
+        except Exception as error:
+            return _explain(error)[0] == "private_address"
+    return False
 
 
 class RequestsClient:
@@ -70,6 +95,10 @@ class RequestsClient:
         threading.Thread(target=self._cut_overdue, daemon=True).start()
 
     def start(self, request: Request) -> None:
+        # The guard depends on hooks in requests and urllib3, so prove them before the first connection.
+        if not (self._threads or self._proxies or all(map(_guard_is_called, ("http", "https")))):
+            self._deliver(connections.guard_bypassed())
+            return
         with self._lock:
             self._busy += 1
             if self._busy > self._threads:
@@ -112,10 +141,13 @@ class RequestsClient:
                 response.error, response.detail = _explain(error)
             with self._lock:
                 self._transfers.discard(transfer)
-                self._busy -= 1
             if transfer.was_cut or (response.error and time.monotonic() > transfer.deadline):
                 response.error, response.detail = "timeout", f"over fetch.timeout_s ({self._network.timeout_s:g} s)"
             response.duration_s = time.monotonic() - started
+            if response.error and certificates.lacks_issuer(response):
+                certificates.explain_missing_issuer(response, self._network)
+            with self._lock:
+                self._busy -= 1
             self._deliver(answer)
 
     def _exchange(self, request: Request, response: Response) -> None:
@@ -123,20 +155,23 @@ class RequestsClient:
             connections.check_before_proxy(host_of(request.url), self._network.guard)
         with self._send(request) as reply:
             raw = reply.raw
-            limit = response.take_head(reply.status_code, raw.headers.items())
+            limit = response.take_head(reply.status_code, raw.headers.items(), proxied=bool(self._proxies))
             if request.prepare_session:
                 response.cookies.clear()  # the user's session keeps them
             if response.refused:
                 return
+            if raw.length_remaining is None and not raw.chunked:
+                connections.current.transfer.raise_on_tls_eof()
             chunks, size = [], 0
             try:
                 while size <= limit and (chunk := raw.read1(CHUNK_BYTES, decode_content=False)):
                     chunks.append(chunk)
                     size += len(chunk)
-            except (urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError):
-                if reply.status_code < 300 and not chunks:
+            except (urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError) as error:
+                # Many servers leave out close_notify, and browsers take such a body as whole.
+                response.truncated = not (response.ends_by_closing and connections.is_plain_close(error))
+                if response.truncated and reply.status_code < 300 and not chunks:
                     raise
-                response.truncated = True
             response.body = b"".join(chunks)[:limit]
             response.truncated |= size > limit
 
@@ -145,10 +180,7 @@ class RequestsClient:
         options: dict[str, Any] = {"stream": True, "timeout": self._network.timeout_s, "proxies": self._proxies}
         adapter = self._adapter(origin)
         if request.prepare_session is None:
-            # Preparing through a Session would spell the URL anew, and costs as much as the request.
-            prepared = requests.PreparedRequest()
-            prepared.method, prepared.url, prepared.headers = "GET", request.url, CaseInsensitiveDict(request.headers)
-            return adapter.send(prepared, **options)
+            return adapter.send(_prepare(request.url, request.headers), **options)
         session = self._session(origin, request)
         headers = {name: value for name, value in request.headers.items() if name not in session.headers}
         prepared = session.prepare_request(requests.Request("GET", request.url, headers))
@@ -197,6 +229,8 @@ def _explain(error: BaseException) -> tuple[str, str]:
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and not isinstance(causes[-1], Unreachable):
         causes.append(cause)
     root = causes[-1]
+    if root.args and isinstance(root.args[0], ssl.SSLError):  # behind a proxy, urllib3 wraps it without chaining
+        root = root.args[0]
     if isinstance(root, Unreachable):
         return root.reason, root.detail
     detail = str(root)[:200] if isinstance(root, OSError) else type(root).__name__
