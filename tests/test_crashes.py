@@ -6,7 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import Mock
 
+import psutil
 import pytest
 
 from lakecrawl import CrawlError
@@ -15,8 +19,9 @@ from lakecrawl.scoring import Opic
 from lakecrawl.store import local
 from lakecrawl.store.local import LocalTables
 from lakecrawl.store.local_log import Log
-from tests.helpers import by_path, rows
-from tests.sites import page, robots
+from lakecrawl.termination import handling
+from tests.helpers import ROOT, by_path, rows
+from tests.sites import Reply, page, robots
 from tests.test_cycle import KNOWN_ANSWER, answer_of, known_site, wide_site
 
 
@@ -117,8 +122,12 @@ def test_a_second_writer_is_refused(new_crawl):
     assert new_crawl().inject("http://a.example/").seeds == 1
 
 
-def start_crawl(site, store, pages):
-    command = [sys.executable, "-m", "lakecrawl", "crawl", site.url(), "--store", store, "--set", "fetch.delay_s=0.2"]
+COMMAND_LINE = [sys.executable, "-m", "lakecrawl", "crawl"]
+SPARK_SUBMIT = [Path(sys.executable).with_name("spark-submit"), ROOT / "jobs/crawl.py"]
+
+
+def start_crawl(site, store, pages, program=COMMAND_LINE):
+    command = [*program, site.url(), "--store", store, "--set", "fetch.delay_s=0.2"]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     while len(site.paths()) < pages:
         assert process.poll() is None, process.stderr.read()
@@ -137,6 +146,54 @@ def test_ctrl_c_keeps_what_was_fetched(serve, new_crawl):
     assert sorted(by_path(crawl, site, "content")) == sorted(site.paths())
     crawl.run()
     assert len(site.paths()) == len(set(site.paths())) == 101
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("program", "to_every_process"), [(COMMAND_LINE, True), (SPARK_SUBMIT, False)])
+def test_sigterm_keeps_what_was_fetched(serve, tmp_path, program, to_every_process):
+    site = serve(wide_site(size=100))
+    process = start_crawl(site, tmp_path / "crawl", pages=5, program=program)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    for child in children if to_every_process else ():
+        with suppress(psutil.NoSuchProcess):
+            child.terminate()
+    process.communicate(timeout=60)
+    assert process.returncode == 143
+    assert 5 <= len(site.paths()) < 100
+    assert sorted(by_path(tmp_path / "crawl", site, "content")) == sorted(site.paths())
+    assert {row["error"] for row in rows(tmp_path / "crawl", "parse_data")} == {None}
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=10)[1])
+
+
+def test_sigterm_reaches_the_users_handler_after_the_commit(serve, new_crawl):
+    def home(hit):
+        os.kill(os.getpid(), signal.SIGTERM)
+        return page(*map(str, range(50)))
+
+    def own_handler(*_):
+        stored.append(len(rows(crawl, "content")))
+
+    site, crawl, stored = serve({"/": home, "*": page()}), new_crawl({"fetch.delay_s": 0.2}), []
+    with handling(signal.SIGTERM, own_handler):
+        with pytest.raises(KeyboardInterrupt) as raised:
+            crawl.run(site.url())
+        assert signal.getsignal(signal.SIGTERM) is own_handler
+    assert (raised.value.code, stored) == (143, [len(site.paths())])
+    assert len(site.paths()) < 50
+
+
+def test_a_run_that_died_still_honours_a_retry_after(serve, new_crawl):
+    busy = Reply(status=429, headers={"Retry-After": 3600})
+    sites = [serve({"/": busy}), serve({"/robots.txt": busy})]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(local, "Staged", Mock(side_effect=Killed))  # the tasks have run, and nothing of them is durable
+        new_crawl().run([site.url() for site in sites])
+    crawl = new_crawl()
+    assert rows(crawl, "crawl_fetch") == []
+    assert crawl.run().unfetched == {"retry_after": 2}
+    assert [len(site.hits) for site in sites] == [2, 1]
+    assert list(crawl.store.folder.glob("_lakecrawl_waits/*")) == []
 
 
 @pytest.mark.slow

@@ -9,12 +9,18 @@ from collections.abc import Sequence
 
 from lakecrawl.cli.arguments import build_parser
 from lakecrawl.errors import CrawlError
+from lakecrawl.termination import TERMINATED, Terminated, raising_on_sigterm
 
 INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Returns on success, because Databricks takes even `sys.exit(0)` for a failure."""
+    with raising_on_sigterm():
+        _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> None:
     parser = build_parser()
     try:
         args = parser.parse_args(arguments)
@@ -34,9 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Stopped. What was fetched is saved, and the same command goes on.", file=sys.stderr)
-        sys.exit(INTERRUPTED)
+        sys.exit(TERMINATED if isinstance(stop, Terminated) else INTERRUPTED)
     except BrokenPipeError:  # as in `lakecrawl ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

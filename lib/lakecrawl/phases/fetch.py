@@ -22,11 +22,14 @@ from lakecrawl.phases.placing import place
 from lakecrawl.phases.rows import Recorder, datums_of
 from lakecrawl.phases.signals import Signals
 from lakecrawl.phases.sql import for_arrow, host_of, site_of
+from lakecrawl.phases.waits import WaitFiles, WaitLog
 from lakecrawl.store.schemas import CRAWL_HOSTS, DATUM_NAMES, STATE_NAMES
 from lakecrawl.store.tables import Report
+from lakecrawl.urls import hosts as url_hosts  # `host_of` here is the SQL one
 
 MAX_KNOWN_PER_SITE = 1_000_000
 MAX_KNOWN_PER_LIST = 5_000_000
+MAX_BLIND_PAUSE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Slice:
     plan: Plan
     allowances: dict[int, Allowance]
     signals: Signals
+    waits: WaitFiles
+    # Whether every task sees the same `waits`, wherever it runs.
+    shares_disk: bool
     # The last try may have died in mid-request, leaving no record of when.
     resumed: bool = False
 
@@ -91,31 +97,50 @@ def fetch_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[
         return
     context = TaskContext.get()
     if job.resumed or (context and context.attemptNumber()):
-        for host in frontier.hosts.values():
-            frontier.queue(host.queue).pause(started, host.delay_s)
-        for queue in frontier.queues.values():
-            queue.pause(started, settings.fetch.delay_s)
+        _pause_for_retry(job, frontier, waiting, started)
+    waits = WaitLog(job.waits, settings.fetch.delay_s)
+    restored = waits.restore(frontier, started)
     for item in waiting:
         frontier.add(item)
     del waiting
     engine, recorder = Engine(job.plan, frontier, job.signals.stop_requested), Recorder()
     for result in engine.run():
         if result is None:
+            waits.record(engine.visited_hosts(), engine.now())  # an answer for robots.txt gives no result
             job.signals.post(number, {"counts": recorder.counts, "queued": frontier.waiting()})
         elif isinstance(result, Followed):
             recorder.followed(result, number)
         else:
+            if result.response and "retry-after" in result.response.headers:
+                host = frontier.hosts.get(url_hosts.host_of(result.datum.url))
+                waits.record([host] if host else [], engine.now())
             recorder.attempt(result, store_content=settings.fetch.store_content)
             recorder.links(engine.discoveries)
         yield from recorder.batches()
     recorder.links(engine.discoveries, everything=True)
-    for host in engine.visited_hosts():
+    waits.record(engine.visited_hosts(), engine.now())
+    for host in (restored | {host.host: host for host in engine.visited_hosts()}).values():
         row = host.to_row(engine.now())
         recorder.add(CRAWL_HOSTS, row, sum(len(origin["robots_txt"] or "") for origin in row["origins"]))
     yield from recorder.batches(everything=True)
     left = {"left": engine.left, "ready_at": engine.ready_at, "requests": engine.requests}
     left["moved_scope"] = job.plan.policy.scope.moves > scope_before
     yield {"counts": recorder.counts, "seconds": time.time() - started, "list": number, **left}
+
+
+def _pause_for_retry(job: Slice, frontier: Frontier, waiting: list[Item], now: float) -> None:
+    """Pause every queue as if it had just had a response."""
+    settings = job.plan.policy.settings.fetch
+    for host in frontier.hosts.values():
+        frontier.queue(host.queue).pause(now, host.delay_s)
+    for queue in frontier.queues.values():
+        queue.pause(now, settings.delay_s)
+    if not job.shares_disk:
+        # Any host may have sent a Retry-After that was logged on another machine.
+        for name in {url_hosts.host_of(item.datum.url) for item in waiting}:
+            queue = frontier.sites[url_hosts.without_www(name)].queue
+            queue.pause(now, min(settings.max_wait_s, MAX_BLIND_PAUSE_S))
+            frontier.hosts.setdefault(name, Host(name, queue.key)).next_request_at = queue.opens_at
 
 
 def _read_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> tuple[int | None, Frontier, list[Item]]:

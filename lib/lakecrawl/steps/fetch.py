@@ -14,6 +14,7 @@ from lakecrawl.fetcher.frontier import Allowance
 from lakecrawl.phases import fetch as phase
 from lakecrawl.phases.signals import Signals
 from lakecrawl.phases.sql import site_of
+from lakecrawl.phases.waits import WaitFiles
 from lakecrawl.progress import Result
 from lakecrawl.scoring import Opic
 from lakecrawl.steps.context import Context, warn_of_plugins
@@ -38,7 +39,7 @@ def fetch(
     segment = context.pick(name, "fetch", (State.GENERATED, State.FETCHING), ())
     if segment is None:
         return Result(phase="fetch", segment=None, pages=0)
-    if session.option(context.store.tables.spark, "spark.speculation", "false") == "true":
+    if session.is_on(context.store.tables.spark, "spark.speculation"):
         raise CrawlError("spark.speculation is on, so two tasks could ask one host at once", fix="turn it off")
     ledger, resumed = context.store.ledger, segment.state == State.FETCHING
     if not segment.slices:
@@ -52,7 +53,9 @@ def fetch(
         if not sizes:
             break
         allowances = _allowances(context, segment, sizes, limit)
-        job = phase.Slice(_plan(context, segment, left_s), allowances, _signals(context), resumed)
+        plan, waits = _plan(context, segment, left_s), _waits(context, segment)
+        shares_disk = context.store.tables.is_local or session.runs_here(context.store.tables.spark)
+        job = phase.Slice(plan, allowances, _signals(context), waits, shares_disk, resumed)
         reports = _run_slice(context, segment, pending, job, meter, left_s)
         resumed = False
         if not any(report["left"] for report in reports):
@@ -67,6 +70,7 @@ def fetch(
             waited_s += wait_s
         elif left_s <= job.plan.seconds:
             break
+    _waits(context, segment).prune()
     if segment.parses_inline:
         ledger.mark(segment, State.PARSED, parsed_at=utc_now())
     else:
@@ -136,6 +140,12 @@ def _run_slice(
     if any(report["moved_scope"] for report in reports):
         context.roots = None
     return reports
+
+
+def _waits(context: Context, segment: Segment) -> WaitFiles:
+    store = context.store
+    committed = {recent.segment: recent.slices for recent in [*store.ledger.segments[-100:], segment]}
+    return WaitFiles(store.folder, store.info.get("id", ""), segment.segment, committed)
 
 
 def _signals(context: Context) -> Signals:

@@ -1,17 +1,20 @@
-"""While a slice runs: pass on its progress, and turn Ctrl-C into a request to stop and commit."""
+"""While a slice runs: pass on its progress, and turn Ctrl-C or SIGTERM into a request to stop and commit."""
 
+import math
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
 from lakecrawl.datum import Outcome
 from lakecrawl.phases.signals import Signals
 from lakecrawl.progress import Fetching, Watcher
+from lakecrawl.store import session
 from lakecrawl.store.tables import Report
+from lakecrawl.termination import Terminated, handling
 
 POLL_S = 0.5
 
@@ -40,7 +43,7 @@ def _errors(reports: list[Report]) -> int:
 
 @contextmanager
 def watching(signals: Signals, meter: Meter, watcher: Watcher, left_s: float) -> Iterator[None]:
-    ended, interrupted = threading.Event(), threading.Event()
+    ended = threading.Event()
     started, pages_before, errors_before = time.monotonic(), meter.pages, meter.errors
 
     def report() -> None:
@@ -52,25 +55,39 @@ def watching(signals: Signals, meter: Meter, watcher: Watcher, left_s: float) ->
                 seconds_left = max(min(left_s - elapsed, to_go / rate if rate else left_s), 0)
                 watcher.fetching(Fetching(pages, errors_before + _errors(posted), queued, rate, seconds_left))
 
-    def stop(_number: int, frame: FrameType | None) -> None:
-        if interrupted.is_set() and time.monotonic() > first_at[0] + 1:
-            # A second Ctrl-C does not wait. Wrappers such as uv pass the first on twice.
-            (previous if callable(previous) else signal.default_int_handler)(signal.SIGINT, frame)
-        first_at.append(time.monotonic())
-        interrupted.set()
+    reporter = threading.Thread(target=report, daemon=True)
+    with _stopping_on_signals(signals):
+        reporter.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            reporter.join()
+
+
+@contextmanager
+def _stopping_on_signals(signals: Signals) -> Iterator[None]:
+    """Ask the tasks to stop on Ctrl-C or SIGTERM, and raise only once the block has ended."""
+    first_at: dict[int, float] = {}
+    on_interrupt, on_terminate = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        # A second Ctrl-C does not wait. Wrappers such as uv pass the first on twice.
+        if number == signal.SIGINT and time.monotonic() > first_at.get(number, math.inf) + 1:
+            (on_interrupt if callable(on_interrupt) else signal.default_int_handler)(number, frame)
+        first_at.setdefault(number, time.monotonic())
         signals.request_stop()
 
-    first_at: list[float] = []
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGINT, stop) if in_main_thread else None
-    reporter = threading.Thread(target=report, daemon=True)
-    reporter.start()
     try:
-        yield
+        with ExitStack() as stack:
+            stack.enter_context(handling(signal.SIGINT, stop))
+            if on_terminate is not signal.SIG_IGN and stack.enter_context(handling(signal.SIGTERM, stop)):
+                stack.enter_context(session.surviving_sigterm())
+            yield
     finally:
-        ended.set()
-        reporter.join()
-        if in_main_thread:
-            signal.signal(signal.SIGINT, previous)
-    if interrupted.is_set():
+        if signal.SIGTERM in first_at:  # even if the slice failed, as it does where the signal ended its workers
+            if callable(on_terminate):
+                on_terminate(signal.SIGTERM, None)
+            raise Terminated
+    if first_at:
         raise KeyboardInterrupt

@@ -151,6 +151,37 @@ def join_running(given: dict[str, str], say: Callable[[str], None], s3: bool) ->
     return options
 
 
+def leave_sigterm_to_python() -> Any:
+    """Keep the JVM from shutting Spark down on SIGTERM, and return the handler that it had, or None.
+
+    As our child it ignores the signal, and ends when we do. As our parent it is the process that a scheduler knows,
+    so it passes the signal on, and ends with our exit code.
+    """
+    from pyspark import SparkContext
+
+    jvm: Any = SparkContext._jvm
+    with suppress(Exception):  # Spark Connect has no JVM here, and one run with -Xrs refuses
+        handler = jvm.sun.misc.SignalHandler.SIG_IGN
+        if not getattr(SparkContext._gateway, "proc", None):
+            if jvm.java.lang.ProcessHandle.current().pid() not in [p.pid for p in psutil.Process().parents()]:
+                return None
+            # A handler without Java code of our own: it calls destroy(), which sends SIGTERM.
+            python = jvm.java.lang.ProcessHandle.of(os.getpid()).get()
+            interface = jvm.java.lang.Class.forName("sun.misc.SignalHandler")
+            handler = jvm.java.beans.EventHandler.create(interface, python, "destroy")
+        return jvm.sun.misc.Signal.handle(jvm.sun.misc.Signal("TERM"), handler)
+    return None
+
+
+def restore_sigterm(handler: Any) -> None:
+    from pyspark import SparkContext
+
+    jvm: Any = SparkContext._jvm
+    if handler is not None:
+        with suppress(Exception):  # the JVM may be what failed
+            jvm.sun.misc.Signal.handle(jvm.sun.misc.Signal("TERM"), handler)
+
+
 def write_to_stderr(text: str) -> None:
     """spark-submit merges Python's standard error into standard output; the JVM's own stays apart."""
     from pyspark import SparkContext

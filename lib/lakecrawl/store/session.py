@@ -4,8 +4,8 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -80,6 +80,7 @@ def get_session(
     options["spark.sql.extensions"] = ",".join({*extensions, jvm.EXTENSION})
     if not jvm.under_spark_submit():
         jvm.launch(SparkConf(loadDefaults=False).setAll(list(options.items())))
+    jvm.leave_sigterm_to_python()
     logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)  # it logs each Ctrl-C as an error
     logging.getLogger("SQLQueryContextLogger").disabled = True  # it prints each exception before raising it
     on_interrupt = signal.getsignal(signal.SIGINT)
@@ -118,6 +119,21 @@ def option(spark: "SparkSession", key: str, default: str) -> str:
     with suppress(Exception):
         return spark.conf.get(key, default) or default
     return default
+
+
+def is_on(spark: "SparkSession", key: str) -> bool:
+    """Read a boolean option as Spark does: in any case, and with spaces around it. Unset is off."""
+    return option(spark, key, "false").strip().lower() == "true"
+
+
+@contextmanager
+def surviving_sigterm() -> Iterator[None]:
+    """Keep another's JVM running through SIGTERM for a while, then give it back its handler. Ours always does."""
+    previous = None if PLATFORM_VARIABLES & os.environ.keys() else jvm.leave_sigterm_to_python()
+    try:
+        yield
+    finally:
+        jvm.restore_sigterm(previous)
 
 
 def has_lasting_catalog(spark: "SparkSession") -> bool:
