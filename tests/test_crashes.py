@@ -166,6 +166,26 @@ def test_sigterm_keeps_what_was_fetched(serve, tmp_path, program, to_every_proce
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=10)[1])
 
 
+USERS_SESSION = """
+import time, pyspark
+from lakecrawl.store.session import surviving_sigterm
+context = pyspark.SparkContext("local[1]", conf=pyspark.SparkConf().set("spark.ui.enabled", "false"))
+jvm = context._gateway.proc
+with surviving_sigterm():
+    jvm.terminate()
+    time.sleep(1)
+    print(jvm.poll(), context._jsc.sc().isStopped())
+jvm.terminate()
+print(jvm.wait(30))
+"""
+
+
+@pytest.mark.slow
+def test_a_users_jvm_survives_sigterm_only_during_a_slice():
+    done = subprocess.run([sys.executable, "-c", USERS_SESSION], capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["None", "False", "143"], done.stderr
+
+
 def test_sigterm_reaches_the_users_handler_after_the_commit(serve, new_crawl):
     def home(hit):
         os.kill(os.getpid(), signal.SIGTERM)

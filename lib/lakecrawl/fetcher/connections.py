@@ -169,7 +169,7 @@ class GuardedConnection(HTTPConnection):
 
     def _tunnel(self) -> None:
         try:
-            super()._tunnel()  # type: ignore[misc]
+            super()._tunnel()
         except TimeoutError:
             raise
         except (OSError, http.client.HTTPException) as error:

@@ -161,14 +161,13 @@ def leave_sigterm_to_python() -> Any:
 
     jvm: Any = SparkContext._jvm
     with suppress(Exception):  # Spark Connect has no JVM here, and one run with -Xrs refuses
-        handler = jvm.sun.misc.SignalHandler.SIG_IGN
-        if not getattr(SparkContext._gateway, "proc", None):
-            if jvm.java.lang.ProcessHandle.current().pid() not in [p.pid for p in psutil.Process().parents()]:
-                return None
-            # A handler without Java code of our own: it calls destroy(), which sends SIGTERM.
-            python = jvm.java.lang.ProcessHandle.of(os.getpid()).get()
-            interface = jvm.java.lang.Class.forName("sun.misc.SignalHandler")
-            handler = jvm.java.beans.EventHandler.create(interface, python, "destroy")
+        processes, is_child = jvm.java.lang.ProcessHandle, bool(getattr(SparkContext._gateway, "proc", None))
+        if not (is_child or processes.current().pid() in [parent.pid for parent in psutil.Process().parents()]):
+            return None
+        # A handler that needs no Java code of ours: it calls one method of our process. `destroy` sends SIGTERM, and
+        # `pid` does nothing. SIG_IGN would not do, since the JVM never again handles a signal that it has ignored.
+        interface, python = jvm.java.lang.Class.forName("sun.misc.SignalHandler"), processes.of(os.getpid()).get()
+        handler = jvm.java.beans.EventHandler.create(interface, python, "pid" if is_child else "destroy")
         return jvm.sun.misc.Signal.handle(jvm.sun.misc.Signal("TERM"), handler)
     return None
 
