@@ -1,5 +1,7 @@
 import base64
 
+import pytest
+
 from lakecrawl.fetcher.robots import Rules, robots_text
 from lakecrawl.urls.normalise import normalise
 from tests.helpers import json_lines
@@ -14,7 +16,10 @@ def test_googles_specification_cases(data):
     cases = [case for case in cases if case["type"] == "standard" and not case.get("differs_from_rfc9309")]
     wrong = [c for c in cases if verdict(base64.b64decode(c["robots_b64"]), c["agent"], c["url"]) != c["expected"]]
     assert len(cases) == 250
-    assert [(case["robots"], case["agent"], case["url"], case["expected"]) for case in wrong] == []
+    # Google ends a name at its first digit, and so gives the group of AB42bot to AB. We give it to AB42bot.
+    assert [(case["source"], case["agent"]) for case in wrong] == [
+        ("stress/369883", agent) for agent in ("AB42bot", "AB42bot", "AB")
+    ]
 
 
 def test_real_files(data):
@@ -33,3 +38,24 @@ def test_a_group_for_part_of_our_name_is_not_ours():
     body = b"User-agent: lake\nAllow: /\n\nUser-agent: *\nDisallow: /\n"
     assert verdict(body, "lakecrawl", "http://a.org/x") == "disallowed"
     assert verdict(b"User-agent: LakeCrawl/1.0\nDisallow: /", "lakecrawl", "http://a.org/x") == "disallowed"
+
+
+@pytest.mark.parametrize(
+    ("written", "agent", "is_ours"),
+    [
+        ("MJ12bot", "MJ12bot", True),
+        ("mj12bot/v1.4.8 # Majestic", "MJ12bot", True),
+        ("360Spider", "360Spider", True),
+        ("archive.org_bot", "archive.org_bot", True),
+        ("My Bot", "My-Bot", True),
+        ("lakecrawl0.1", "lakecrawl", True),
+        ("MJ12bot", "MJ", False),
+        ("MJ", "MJ12bot", False),
+        ("MJ13bot", "MJ12bot", False),
+        ("archive.org_bot", "archive", False),
+        ("My Other Bot", "My-Bot", False),
+    ],
+)
+def test_names_with_digits_dots_and_spaces(written, agent, is_ours):
+    body = f"User-agent: {written}\nDisallow: /\n\nUser-agent: *\nAllow: /\n".encode()
+    assert verdict(body, agent, "http://a.org/x") == ("disallowed" if is_ours else "allowed")

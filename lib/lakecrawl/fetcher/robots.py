@@ -8,7 +8,9 @@ MAX_BYTES = 512 * 1024  # section 2.5 asks for at least 500 KiB
 MAX_REDIRECTS = 5  # section 2.3.1.2
 MAX_AGE_S = 86_400  # section 2.4
 
-_AGENT_LINE = re.compile(r"user[- ]?agent\s*[:\s]\s*(\*(?![^\s#])|\*?[a-z_-]*)", re.I)
+_AGENT_LINE = re.compile(r"user[- ]?agent\s*[:\s]\s*([^#]*)", re.I)
+# Section 2.2.1 allows no digits or dots in a product token, but MJ12bot and archive.org_bot have them.
+_PRODUCT_TOKEN = re.compile(r"[\w-]+(?:\.[\w-]+)*", re.ASCII)
 _RULE_LINE = re.compile(r"(?:di\w{3,7}w|allow)\b", re.I)  # with the usual misspellings of Disallow
 
 
@@ -18,6 +20,19 @@ def robots_text(body: bytes) -> str:
         body = body.decode("utf-16", "replace").encode()
     body = re.sub(rb"\r\n?", b"\n", body.removeprefix(b"\xef\xbb\xbf"))
     return re.sub(rb"[^\t\n -~]", lambda byte: b"%%%02X" % byte[0][0], body).decode()
+
+
+def _agents_named(value: str) -> set[str]:
+    """The agent names that a User-agent line's value stands for."""
+    if value.split()[:1] == ["*"]:
+        return {"*"}
+    value = value.lstrip("*")
+    token = _PRODUCT_TOKEN.match(value)
+    if not token:
+        return set()
+    without_version = re.sub(r"(?<=[a-z])-?\d+(?:\.\d+)+$", "", token[0])
+    # Our name cannot hold a space, so My-Bot answers to "My Bot".
+    return {token[0], without_version, "-".join(value.partition("/")[0].split())}
 
 
 def lines_for(text: str, agent: str) -> list[str]:
@@ -33,7 +48,7 @@ def lines_for(text: str, agent: str) -> list[str]:
     group_ended = latest_ended = False
     for line in map(str.strip, text.split("\n")):
         if named := _AGENT_LINE.match(line):
-            name = {named[1].lower().lstrip("*") or named[1]} & {"*", agent.lower()}
+            name = _agents_named(named[1].lower()) & {"*", agent.lower()}
             group, latest = name if group_ended else group | name, name if latest_ended else latest | name
             group_ended = latest_ended = False
             by_agent |= {new: [] for new in name - by_agent.keys()}

@@ -168,7 +168,9 @@ _TEXT_CHECKS: dict[str, Callable[[Any], Any]] = {
     "network": _network,
     "plugin": _plugin,
     "public header": _public_header,
-    "agent": _matching(r"[A-Za-z_-]+", "may hold only letters, - and _, so that robots.txt can name it"),
+    "agent": _matching(
+        r"[\w-]+(?:\.[\w-]+)*", "may hold only letters, digits, -, _ and inner dots, so that robots.txt can name it"
+    ),
     "word": _word,
     "token": _matching(r"[\w-]+", "may hold only letters, digits, - and _"),
     "header": _matching(r"[!-~][ -~]*", "must be one line of ASCII text"),
