@@ -8,7 +8,9 @@ from xml.etree import ElementTree
 
 from lakecrawl.errors import CrawlError
 from lakecrawl.settings.schema import NutchSettings
-from lakecrawl.urls.hosts import host_and_parents, host_of
+from lakecrawl.urls.hosts import address_of, domain_of, host_of
+
+MAX_FILE_BYTES = 256 * 2**20
 
 
 def filters_of(files: NutchSettings) -> list[Any]:
@@ -33,7 +35,7 @@ class RegexFilter:
         rules, only_for = [], None
         for number, line in _lines(path):
             if line[0] in "<>":
-                only_for = line[1:].strip().lower() or None
+                only_for = line[1:].strip().lower() if line[0] == ">" else None
             elif line[0] in "+-":
                 rules.append((only_for, line[0] == "+", java_regex(line[1:], f"{path} line {number}")))
             elif not line[0].isspace():
@@ -42,7 +44,7 @@ class RegexFilter:
 
     def deciding_rule(self, url: str) -> tuple[bool, str | None]:
         for only_for, accepts, pattern in self.rules:
-            if (not only_for or only_for in host_and_parents(host_of(url))) and pattern.search(url):
+            if (not only_for or only_for in _host_and_domain(url)) and pattern.search(url):
                 return accepts, pattern.pattern
         return False, None
 
@@ -52,14 +54,18 @@ class RegexFilter:
 
 @dataclass(frozen=True)
 class DomainFilter:
+    """A name matches a URL's host, its registered domain or its public suffix, and nothing between those."""
+
     names: frozenset[str]
     allow: bool
 
     def __repr__(self) -> str:
-        return f"{self.allow} {sorted(self.names)}"  # the same in every process
+        return f"DomainFilter {self.allow} {sorted(self.names)}"  # the same in every process
 
     def __call__(self, url: str) -> str | None:
-        if not self.names or self.names.isdisjoint(host_and_parents(host_of(url))) != self.allow:
+        host, domain = _host_and_domain(url)
+        suffix = host if address_of(host) else domain.partition(".")[2] or host
+        if not self.names or self.names.isdisjoint((host, domain, suffix)) != self.allow:
             return None
         return "domain_urlfilter" if self.allow else "domain_denylist"
 
@@ -74,7 +80,10 @@ class PrefixFilter:
 
 @dataclass(frozen=True)
 class SuffixFilter:
-    """A line `+` makes the suffixes a deny list. On it, or on `-`, I ignores case and P looks only at the path."""
+    """The last line that starts with a sign makes the suffixes a deny list (+) or an allow list (-).
+
+    The flags of all such lines add up: I ignores case, and P looks only at the path.
+    """
 
     mode: str
     suffixes: tuple[str, ...]
@@ -82,11 +91,12 @@ class SuffixFilter:
     @classmethod
     def read(cls, path: str) -> "SuffixFilter":
         lines = [line.strip() for _, line in _lines(path)]
-        mode = ["-", *(line for line in lines if line[0] in "+-")][-1]
+        signed = ["-", *(line for line in lines if line[0] in "+-")]
+        mode = signed[-1][0] + "".join(flag for flag in "IP" if flag in "".join(signed))
         return cls(mode, tuple(line.lower() if "I" in mode else line for line in lines if line[0] not in "+-"))
 
     def __call__(self, url: str) -> str | None:
-        text = url.partition("?")[0] if "P" in self.mode else url
+        text = url[url.index("/", 8) :].partition("?")[0] if "P" in self.mode else url
         listed = (text.lower() if "I" in self.mode else text).endswith(self.suffixes)
         return "suffix_urlfilter" if listed == (self.mode[0] == "+") else None
 
@@ -108,6 +118,11 @@ class RegexNormaliser:
         for pattern, template in self.rules:
             url = pattern.sub(template, url)
         return url
+
+
+def _host_and_domain(url: str) -> tuple[str, str]:
+    host = host_of(url)
+    return host, domain_of(host)
 
 
 def java_regex(pattern: str, where: str) -> Any:
@@ -135,16 +150,25 @@ def _template(substitution: str) -> str:
 
 def read_xml(path: str | Path) -> ElementTree.Element:
     try:
-        return ElementTree.fromstring(_text(path).lstrip())
-    except ElementTree.ParseError as error:
+        return ElementTree.fromstring(_bytes(path).lstrip())  # as bytes, since XML names its own encoding
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise CrawlError(f"{path} is not valid XML: {error}") from None
+
+
+def _bytes(path: str | Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CrawlError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise CrawlError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, the limit for a Nutch file")
+    return data
 
 
 def _text(path: str | Path) -> str:
     try:
-        return Path(path).read_text("utf-8-sig")
-    except OSError as error:
-        raise CrawlError(f"cannot read {path}: {error.strerror}") from None
+        return _bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise CrawlError(f"{path} is not UTF-8 text", fix="save it as UTF-8") from None
 
