@@ -1,30 +1,36 @@
 """Read seeds from wherever they are given, and add them to the crawldb."""
 
 import glob
-import io
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from typing import IO
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from lakecrawl.errors import CrawlError
-from lakecrawl.parsers.page import decode_text
+from lakecrawl.parsers.seed_files import MAX_BYTES, read_seed_file
 from lakecrawl.phases import inject as phase
 from lakecrawl.progress import Result
 from lakecrawl.steps.context import Context, one
 from lakecrawl.store.ledger import utc_now
-from lakecrawl.urls.seeds import BadLine, Seed, read_seeds, seed_url
+from lakecrawl.urls.seed_lists import SAMPLE_LINES, BadLine, Found, find_layout, read_url
+from lakecrawl.urls.seeds import Seed, seed_url
 
 Seeds = str | os.PathLike[str] | DataFrame | Iterable[str | os.PathLike[str]]
 
-MAX_FILE_BYTES = 256 * 2**20
+# Of a text file that is given as a URI. Even gzipped, one of this size unpacks to less than MAX_BYTES.
+MAX_WHOLE_BYTES = 4 * 2**20
 MAX_NAMED_LINES = 10
 
-_FILE_NAME = re.compile(r"[^:]*\.(?:txt|csv|tsv|list|lst|xlsx?|ods|json|toml|gz)", re.I)
+_FILE_NAME = re.compile(r"[^:]*\.(?:txt|csv|tsv|list|lst|xlsx?|ods|json|toml|gz|bz2|xz|zst)|[^:/]*\.(?:xml|zip)", re.I)
+_NOT_LINES = r"(?i)\.(?:xls[xmb]?|ods|zip|xz|(?:xml|rss|atom|json)(?:\.\w+)?)$"
 _SHARED_STORAGE = re.compile(r"(?:s3a?|hdfs|abfss?|wasbs?|gs|dbfs|file):/")
 
 
@@ -38,76 +44,98 @@ class SeedList:
 
 
 def read(given: Seeds, say: Callable[[str], None]) -> SeedList:
-    """Needs no Spark, so that a mistake shows at once."""
-    found = SeedList()
+    """Read all that needs no Spark, so that a mistake shows at once."""
+    found, guesses = SeedList(), []
     for source in [given] if isinstance(given, str | os.PathLike | DataFrame) else given:
         if isinstance(source, DataFrame) or _SHARED_STORAGE.match(str(source)):
             found.frames.append(source if isinstance(source, DataFrame) else str(source))
             continue
-        for name, lines in _texts(source):
-            for seed in read_seeds(lines):
-                if isinstance(seed, BadLine):
-                    found.bad_lines.append(f"{name} line {seed.number}: {seed.problem}" if name else seed.problem)
-                else:
-                    found.seeds.append(seed)
-    for line in found.bad_lines[:MAX_NAMED_LINES]:
-        say(f"warning: skipped {line}")
-    if len(found.bad_lines) > MAX_NAMED_LINES:
-        say(f"warning: skipped {len(found.bad_lines) - MAX_NAMED_LINES:,} more lines")
+        for name, entry in _entries(source):
+            if isinstance(entry, Seed):
+                found.seeds.append(entry)
+            else:
+                (found.bad_lines if isinstance(entry, BadLine) else guesses).append(entry.message(name))
+    for messages, start, rest in [
+        (guesses, "", "{:,} more like these"),
+        (found.bad_lines, "skipped ", "{:,} more lines"),
+    ]:
+        for message in messages[:MAX_NAMED_LINES]:
+            say(f"warning: {start}{message}")
+        if len(messages) > MAX_NAMED_LINES:
+            say(f"warning: {start}{rest.format(len(messages) - MAX_NAMED_LINES)}")
+    if any("_maxdepth_" in seed.metadata for seed in found.seeds):
+        say("warning: a seed's _maxdepth_ limits nothing here; set scope.max_depth")
     if not (found.seeds or found.frames):
         raise CrawlError("there are no URLs among the seeds", fix="give URLs, or a text file with one on each line")
     return found
 
 
-def _texts(source: str | os.PathLike[str]) -> Iterator[tuple[str | None, Iterable[str]]]:
+def _entries(source: str | os.PathLike[str]) -> Iterator[tuple[str | None, Found]]:
     text = os.fspath(source)
     is_url = isinstance(source, str) and "://" in text
-    if not is_url and os.path.isdir(text) and not (isinstance(source, str) and seed_url(text) and "/" not in text):
-        for name in sorted(glob.glob("[!_]*", root_dir=text)):
-            yield from _texts(Path(text, name))
+    if source == "-":
+        yield from _read_file("standard input", lambda: nullcontext(sys.stdin.buffer))
+    elif not is_url and os.path.isdir(text) and not (isinstance(source, str) and seed_url(text) and "/" not in text):
+        for name in sorted(glob.glob("[!_~]*", root_dir=text)):
+            yield from _entries(Path(text, name))
     elif not is_url and os.path.exists(text) and not os.path.isdir(text):
-        yield text, _lines(Path(text))
+        yield from _read_file(text, lambda: open(text, "rb"))  # noqa: SIM115
     elif is_url or (isinstance(source, str) and not _FILE_NAME.fullmatch(text) and seed_url(text.partition("\t")[0])):
-        # With a tab, because a comma in a URL that is given alone separates nothing.
-        url, _, fields = text.partition("\t")
-        yield None, [url + "\t" + fields]
+        yield from ((None, entry) for entry in read_url(text))
     else:
         raise CrawlError(f"{text} is neither a file nor a URL")
 
 
-def _lines(path: Path) -> Iterable[str]:
+def _read_file(name: str, opener: Callable[[], AbstractContextManager[IO[bytes]]]) -> Iterator[tuple[str, Found]]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        with opener() as file:
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise CrawlError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        fix = f"let Spark read it, as {path.resolve().as_uri()}"
-        raise CrawlError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB", fix=fix)
-    text = decode_text(data, None)
-    if "\0" in text:
-        raise CrawlError(f"{path} is not a text file", fix="save it as CSV or plain text, in UTF-8")
-    return io.StringIO(text, newline=None)
+        raise CrawlError(f"cannot read {name}: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        uri = Path(name).resolve().as_uri() if os.path.isfile(name) else "a URI such as file:///data/seeds.txt"
+        raise CrawlError(f"{name} is over {MAX_BYTES // 2**20} MiB", fix=f"let Spark read it, as {uri}")
+    return read_seed_file(name, data)
 
 
 def as_frame(context: Context, found: SeedList) -> DataFrame:
     tables = context.store.tables
     rewrite = context.rules.rewrite
-    sources = [tables.spark.read.text(source) if isinstance(source, str) else source for source in found.frames]
-    frames = [phase.seeds_from_frame(source, rewrite) for source in sources]
+    frames = [
+        _read_uri(context, source) if isinstance(source, str) else phase.seeds_from_frame(source, rewrite)
+        for source in found.frames
+    ]
     if found.seeds:
         rows = [phase.seed_row(seed, line, rewrite) for line, seed in enumerate(found.seeds)]
         frames.append(tables.frame(phase.SEED_COLUMNS, rows))
     return reduce(lambda a, b: a.union(b), frames)
 
 
+def _read_uri(context: Context, uri: str) -> DataFrame:
+    """Read each small file whole, in a task. Large text files are split by line, and share the layout of one."""
+    spark, rewrite = context.store.tables.spark, context.rules.rewrite
+    is_large = F.col("_metadata.file_size") > MAX_WHOLE_BYTES
+    by_line = is_large & ~F.col("_metadata.file_name").rlike(_NOT_LINES)
+    files, lines = spark.read.format("binaryFile").load(uri).where(~by_line), spark.read.text(uri).where(by_line)
+    seeds = phase.seeds_from_files(files, rewrite)
+    head = lines.where("_metadata.file_block_start = 0").select("value").limit(SAMPLE_LINES).collect()
+    if not head:
+        return seeds
+    layout = find_layout([row[0] for row in head])
+    if layout.warning:
+        context.watcher.note(f"warning: {uri} {layout.warning}")
+    return seeds.union(phase.seeds_from_lines(lines.select("value"), layout, rewrite))
+
+
 def inject(context: Context, found: SeedList, mode: phase.Mode) -> Result:
     seeds, skipped = as_frame(context, found), len(found.bad_lines)
     count = len({seed.url for seed in found.seeds})
     if found.frames:
-        count, bad, example = one(
-            seeds, "(count(DISTINCT url), count_if(url IS NULL), min(IF(url IS NULL, host, NULL)))"
-        )
+        is_guess, is_bad = f"line = {phase.GUESS_LINE}", f"url IS NULL AND line != {phase.GUESS_LINE}"
+        messages = f"min(IF({is_bad}, host, NULL)), min(IF({is_guess}, host, NULL))"
+        count, bad, example, guess = one(seeds, f"(count(DISTINCT url), count_if({is_bad}), {messages})")
+        if guess:
+            context.watcher.note(f"warning: {guess}")
         if bad:
             context.watcher.note(f"warning: skipped {bad:,} rows, such as: {example}")
         if not count:

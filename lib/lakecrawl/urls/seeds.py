@@ -1,23 +1,28 @@
-"""Read seed lines: Nutch's format, plain lists, and what a spreadsheet saves."""
+"""Turn a row of a seed list into a seed: its URL without any note, and Nutch's fields."""
 
-import csv
 import math
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from lakecrawl.urls.addresses import is_written_private
 from lakecrawl.urls.hosts import address_of, host_of
 from lakecrawl.urls.normalise import normalise
 
-MAX_LINE = 65_536
-URL_HEADERS = frozenset(["url", "urls", "uri", "link", "links", "seed", "seeds", "website", "site", "address"])
-URL_HEADERS |= {"domain", "domains", "host", "homepage", "seed url", "start url", "page url", "website url"}
+QUOTES = "\"'“”‘’<> \t\u00a0\u200b\ufeff\r\n"
+# None of these is a top-level domain.
+FILE_ENDING = r"\.(?:s?html?|php|aspx?|jsp|cgi|pdf|txt|[ct]sv|xml|json|docx?|xlsx?|pptx?|ods|jpe?g|png|gif|css|js|gz)"
+# What sets a note off from the URL before it.
+NOTE = re.compile(r"\s+(?:[-–—|:;=>→]+\s|#|//|<-)|\s\s|\t|\n")
 
 _BARE_HOST = re.compile(r"(?:localhost|\[[0-9a-f:]+\]|\d+(?:\.\d+){3}|(?:[\w-]+\.)+[^\W\d_][\w-]+)(?:[:/?#]|$)", re.I)
+# A file's name, or a column's such as page.url.
+_NOT_A_HOST = re.compile(rf"[\w.-]+(?:{FILE_ENDING}|\.(?:ur[il]|href))", re.I)
 _HAS_SCHEME = re.compile(r"https?://", re.I)
-_LOGIN = re.compile(r"(?<=//)[^/\s]*@")
-_QUOTES = "\"'“”‘’<> \t\u00a0\u200b\ufeff\r\n"
+_ENDS_IN_FILE = re.compile(rf"{FILE_ENDING}$", re.I)
+_LIST_MARKUP = re.compile(
+    r"(?:[-*+•]\s+|\d+[.)]?\s+(?=<?https?://|\[))?(?:\[[^\[\]]*\]\((https?://\S+)\)(?=\s|$))?", re.I
+)
+_FIELD = re.compile(r"(?<!\s)\s+(?=[\w.-]+=)")
 
 
 @dataclass
@@ -29,95 +34,76 @@ class Seed:
     metadata: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class BadLine:
-    number: int
-    problem: str
-
-
 def seed_url(text: str) -> str | None:
     """A typed URL, normalised. Without a scheme it means https, or http for this machine and private addresses."""
-    text = text.strip(_QUOTES)
+    text = text.strip(QUOTES)
     if _HAS_SCHEME.match(text):
         return normalise(text)
-    url = normalise(f"https://{text}") if _BARE_HOST.match(text.removeprefix("//")) and " " not in text else None
+    is_host = _BARE_HOST.match(text.removeprefix("//")) and " " not in text and not _NOT_A_HOST.fullmatch(text)
+    url = normalise(f"https://{text}") if is_host else None
     if url and is_written_private(host_of(url)):
         return normalise(f"http://{text}")
     return url if url and ("." in host_of(url) or address_of(host_of(url))) else None
 
 
-def read_seeds(lines: Iterable[str]) -> Iterator[Seed | BadLine]:
-    delimiter, column = None, None
-    for number, line in enumerate(lines, 1):
-        line = line.lstrip("\ufeff").rstrip("\r\n")
-        if not line.strip(_QUOTES + ",;|") or line.lstrip(_QUOTES).startswith("#"):
-            continue
-        if len(line) > MAX_LINE:
-            yield BadLine(number, f"longer than {MAX_LINE:,} characters")
-        elif re.fullmatch(r"sep=.", line):
-            delimiter = line[-1]
-        elif column is None and (header := _header(line)):
-            delimiter, column = header
-        else:
-            try:
-                yield _seed(_cells(line, delimiter or _delimiter(line)), column)
-            except ValueError as error:
-                yield BadLine(number, f"{error}: {_LOGIN.sub('', line)[:100]}")
+def has_scheme(cell: str) -> bool:
+    return bool(_HAS_SCHEME.match(_without_markup(cell)))
 
 
-def _header(line: str) -> tuple[str | None, int] | None:
-    """The delimiter and the URL's column, if this line names the columns."""
-    if "://" in line:
-        return None
-    delimiter = max("\t,;|", key=line.count)
-    names = [cell.strip(_QUOTES).lower().replace("_", " ") for cell in _cells(line, delimiter)]
-    ranked = sorted((("url" not in name, i) for i, name in enumerate(names) if name in URL_HEADERS))
-    if not ranked or any(map(seed_url, names)):
-        return None
-    return delimiter if len(names) > 1 else "\t", ranked[0][1]
+def holds_url(cell: str) -> bool:
+    return has_scheme(cell) or bool(seed_url(_FIELD.split(NOTE.split(_without_markup(cell), 1)[0], 1)[0]))
 
 
-def _delimiter(line: str) -> str:
-    """Without a header. URLs hold commas too, so one splits only where no URL could go on."""
-    if "\t" not in line:
-        for mark in ",;|":
-            first, found, rest = line.strip().partition(mark)
-            if found and (
-                re.match(r'"[^"]*"' + re.escape(mark), line.strip())
-                or not seed_url(first)
-                or first.endswith("/")
-                or first.count("/") in (0, 2)
-                or not rest.strip(mark)
-                or rest[0] in ' "'
-            ):
-                return mark
-    return "\t"
+def looks_finished(url: str) -> bool:
+    """Say whether a URL ends where URLs often do: after the host, a slash or a file name."""
+    path = url.split("://", 1)[-1]
+    return "?" not in path and ("/" not in path or path.endswith("/") or bool(_ENDS_IN_FILE.search(path)))
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return [line]
-
-
-def _seed(cells: list[str], column: int | None) -> Seed:
-    if column is None:
-        column = next((i for i, cell in enumerate(cells) if _HAS_SCHEME.match(cell.strip(_QUOTES))), 0)
-        column = 0 if seed_url(cells[0]) and "=" in cells[column].partition("://")[0] else column
-    # Editors turn tabs into spaces.
-    text, *fields = re.split(r"\s+(?=[\w.-]+=)", re.sub(r"\s+#.*", "", "".join(cells[column : column + 1]).strip()))
+def to_seed(cell: str, later_cells: list[str], *, delimited: bool) -> Seed:
+    """Raise ValueError, saying why, if there is no seed. `delimited` means that a quote or a column ends the cell."""
+    text, fields = _without_markup(cell), []
+    if len(text.split(None, 1)) > 1:
+        # Editors turn tabs into spaces.
+        text, *fields = _FIELD.split(re.split(r"\s#", text, maxsplit=1)[0].rstrip())
+        text = _without_note(text, delimited)
     url = seed_url(text)
     if url is None:
         raise ValueError("not a URL")
-    if re.search(r"\shttps?://", text):
-        raise ValueError("more than one URL on the line")
     seed = Seed(url)
-    for cell in fields + cells[column + 1 :]:
-        key, equals, value = (part.strip() for part in cell.partition("="))
+    for entry in fields + later_cells:
+        key, equals, value = (part.strip() for part in entry.partition("="))
         if equals and re.fullmatch(r"[\w.-]+", key):
             _apply(seed, key, value)
     return seed
+
+
+def _without_markup(cell: str) -> str:
+    """Take off quotes, a bullet or a number, and the brackets of a Markdown link."""
+    cell = cell.strip(QUOTES)
+    found = _LIST_MARKUP.match(cell)
+    assert found  # it matches the empty string
+    return ((f"{found[1]}\t" if found[1] else "") + cell[found.end() :]).strip(QUOTES)
+
+
+def _without_note(text: str, delimited: bool) -> str:
+    """Tell words after a URL from spaces within it."""
+    first, *words = text.split()
+    if not words:
+        return first
+    if _HAS_SCHEME.match(words[0].strip(QUOTES)):
+        raise ValueError("more than one URL on the line")
+    is_marked = NOTE.match(text, len(first)) is not None
+    if not (is_marked or _HAS_SCHEME.match(first)):
+        raise ValueError("not a URL")  # a sentence may start with a name such as Node.js
+    if first[-1] in QUOTES or looks_finished(first):
+        return first
+    names_file = _ENDS_IN_FILE.search(text) and "://" not in "".join(words)
+    if is_marked and not names_file:
+        return first
+    if not NOTE.search(text) and "://" not in "".join(words) and (delimited or names_file):
+        return text
+    raise ValueError('cannot tell whether the URL ends at the space; write %20 within it, or " # " before a note')
 
 
 def _apply(seed: Seed, key: str, value: str) -> None:
