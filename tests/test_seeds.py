@@ -84,6 +84,8 @@ def urls_in(tmp_path, content):
         f"{A},12,300\n{B},5,100\n",
         f"{A};12,5;300\n{B};5,5;100\n",
         f"Seite;Rate\n{A};12,5\n{B};5,5\n",
+        f"{A},team=x\n{B},logo.png\n",
+        f"Source URL,Page title\n{A},Node.js\n{B},Us\n{A}#top,Top\n",
         f"1,{A},x\n2,{B},y\n",
         "1,a.example/a.html\n2,b.example/about\n",
         f"Report for {OTHER}\nMay, 2024\n\nName,Clicks,Where\nAmazon.com,1,{A}\nNode.js,2,{B}\n",
@@ -116,7 +118,8 @@ def urls_in(tmp_path, content):
     ],
 )
 def test_only_the_seeds_are_read(tmp_path, content):
-    assert urls_in(tmp_path, content) == ([A, B], [])
+    urls, said = urls_in(tmp_path, content)
+    assert (list(dict.fromkeys(urls)), said) == ([A, B], [])
 
 
 WITH_MARKS = [
@@ -143,6 +146,7 @@ def test_commas_within_urls_survive_in_a_plain_list(tmp_path, urls):
 
 def test_a_url_with_spaces_or_an_unquoted_comma_is_kept_whole(tmp_path):
     assert urls_in(tmp_path, f'{B} us.pdf\n"{B} us"')[0] == [f"{B}%20us.pdf", f"{B}%20us"]
+    assert urls_in(tmp_path, f"{A},\n{B}?ids=1,2,\n{B},") == ([A, f"{B}?ids=1,2", B], [])
     assert urls_in(tmp_path, f"url,n\n{WITH_MARKS[0]},1\n{A},2") == ([WITH_MARKS[0], A], [])
 
 
@@ -151,6 +155,7 @@ def test_a_url_with_spaces_or_an_unquoted_comma_is_kept_whole(tmp_path):
     [
         (f"{A}\n{B} our team", [A], "line 2: cannot tell whether the URL ends at the space"),
         (f"{A}\n{B} {OTHER}", [A], "line 2: more than one URL"),
+        (f"{B},2024-01-02T10:00:00Z,3m,/from/here", [B], "was taken to end the URL"),
         (f"{B},12,300", [B], "was taken to end the URL"),
         (f"{B}?ids=1,2", [f"{B}?ids=1,2"], "was taken as part of the URL"),
         (f"{A},{OTHER}\n{B},{OTHER}", [A, B], "several columns, and column 1 was read"),
@@ -221,6 +226,9 @@ def test_an_opendocument_spreadsheet(tmp_path):
         f'<office:spreadsheet><table:table table:name="s">{table}</table:table></office:spreadsheet>'
     )
     assert urls_in(tmp_path, zipped(members)) == ([A, B], [])
+    members["content.xml"] = members["content.xml"].replace("-cell ", '-cell table:number-columns-repeated="9000000" ')
+    with pytest.raises(CrawlError, match="over 5,000,000 cells"):
+        read_file(tmp_path, zipped(members))
 
 
 @pytest.mark.parametrize(

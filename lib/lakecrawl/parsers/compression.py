@@ -26,6 +26,7 @@ _OPENERS: dict[bytes, Any] = {
 
 def decompressed(file: IO[bytes]) -> Any:
     """A stream of what a gzip, bzip2, xz or zstd file holds. Any other file is returned as it is."""
+    file.seek(0)
     start = file.read(8)
     file.seek(0)
     return next((opener(file) for magic, opener in _OPENERS.items() if start.startswith(magic)), file)

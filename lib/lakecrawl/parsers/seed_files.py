@@ -21,7 +21,7 @@ MAX_BYTES = 256 * 2**20
 MAX_NESTING = 3
 
 _is_markup = re.compile(r"\s*<(?:[?!]|\w+(?::\w+)?[\s>])").match
-_is_json = re.compile(r'\s*(?:\[\s*"|\[?\s*\{\s*")').match
+_is_json = re.compile(r'\s*+(?:\[\s*"|\[?\s*\{\s*")').match
 _is_clutter = re.compile(r"(?:^|/)(?:[._][^/]|~\$)").search  # .DS_Store, __MACOSX, _SUCCESS, Excel's lock file
 _AS_TEXT = "save it as CSV or plain text, in UTF-8"
 
@@ -36,11 +36,14 @@ class _Budget:
 
     def read(self, name: str, file: IO[bytes]) -> bytes:
         data = file.read(self.left + 1)
-        self.left -= len(data)
+        self.spend(name, len(data))
+        return data
+
+    def spend(self, name: str, size: int) -> None:
+        self.left -= size
         if self.left < 0:
             fix = "split it, or give a text file as a URI (file:///...), which Spark reads line by line"
             raise CrawlError(f"{name} is over {MAX_BYTES // 2**20} MiB when unpacked", fix=fix)
-        return data
 
 
 def read_seed_file(name: str, data: bytes) -> Iterator[tuple[str, Found]]:
@@ -63,15 +66,19 @@ def _parts(name: str, data: bytes, budget: _Budget, depth: int) -> Iterator[Part
     if depth > MAX_NESTING:
         raise ValueError(f"it has archives nested over {MAX_NESTING} deep")
     file = io.BytesIO(data)
+    archive = zipfile.ZipFile(file) if data.startswith(b"PK\x03\x04") else None
+    members = archive.infolist() if archive else []
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("it is a zip archive that is not packed by deflate")  # zipfile unpacks others without a limit
     if (inner := decompressed(file)) is not file:
         yield from _parts(name, budget.read(name, inner), budget, depth + 1)
     elif (sheets := read_sheets(data)) is not None:
+        budget.spend(name, sum(member.file_size for member in members))
         yield from ((f"{name} sheet {title}", read_table(rows)) for title, rows in sheets.items())
-    elif data.startswith(b"PK\x03\x04"):
-        archive = zipfile.ZipFile(file)
+    elif archive:
         if "[Content_Types].xml" in archive.namelist():
-            raise ValueError("it is an Office document, and not a workbook")
-        for member in archive.infolist():
+            raise ValueError("it is an Office document, and no xlsx workbook")
+        for member in members:
             if not (member.is_dir() or _is_clutter(member.filename)):
                 path = f"{name}/{member.filename}"
                 yield from _parts(path, budget.read(path, archive.open(member)), budget, depth + 1)

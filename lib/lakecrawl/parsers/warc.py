@@ -86,7 +86,7 @@ class WarcFile:
                     raise CrawlError(f"{self.path} cannot be read as a WARC file: {cause}") from None
                 problem = f"is cut off or damaged ({cause})"
                 break
-        if problem := stream.damage or problem or (stream.position > sound_bytes and "is cut off"):
+        if problem := stream.damage or problem or ("is cut off" if stream.position > sound_bytes else None):
             self.warning = (
                 f"{self.path} {problem} after {count:,} whole records ({sound_bytes:,} bytes, uncompressed); "
                 "those were read"

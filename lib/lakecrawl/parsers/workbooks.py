@@ -15,6 +15,8 @@ MAX_CELLS = 5_000_000
 
 _OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 _RANGE = re.compile(rb"<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
+_ODS_TAG = re.compile(rb"<table:(?:covered-)?(table|table-row|table-cell)(\s[^<>]*)?>")
+_ODS_REPEATS = re.compile(rb"number-(?:rows|columns)-repeated\s*=\s*[\"'](\d+)")
 _HYPERLINK = re.compile(r'=\s*HYPERLINK\(\s*"([^"]+)"\s*[,;)]', re.I)
 
 
@@ -25,10 +27,10 @@ def read_sheets(data: bytes) -> dict[str, list[Row]] | None:
     if data.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         names = set(archive.namelist())
-        if not (names & {"xl/workbook.xml", "xl/workbook.bin"} or {"mimetype", "content.xml"} <= names):
+        if not ("xl/workbook.xml" in names or {"mimetype", "content.xml"} <= names):
             return None
         size = sum(member.file_size for member in archive.infolist())
-        read = _read_xlsx if "xl/workbook.xml" in names else read
+        read = _read_xlsx if "xl/workbook.xml" in names else _read_ods
     elif not data.startswith(_OLE_MAGIC):
         return None
     if size > MAX_BYTES:
@@ -41,7 +43,7 @@ def read_sheets(data: bytes) -> dict[str, list[Row]] | None:
 
 
 def _read_values(data: bytes) -> dict[str, list[Row]]:
-    """Read xls, xlsb or ods. calamine gives no link targets."""
+    """Read xls or ods. calamine gives no link targets."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -52,6 +54,23 @@ def _read_values(data: bytes) -> dict[str, list[Row]]:
         rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
         sheets[name] = [Row(number, list(map(str, cells))) for number, cells in rows]
     return sheets
+
+
+def _read_ods(data: bytes) -> dict[str, list[Row]]:
+    """Measure the sheets first. One cell can be marked as repeated a million times, and calamine makes every copy."""
+    cells = height = width = row = column = 0
+    for tag, attributes in _ODS_TAG.findall(zipfile.ZipFile(io.BytesIO(data)).read("content.xml")):
+        repeats = int(found[1]) if (found := _ODS_REPEATS.search(attributes)) else 1
+        if tag == b"table":
+            cells, height, width, row = cells + height * width, 0, 0, 0
+        elif tag == b"table-row":
+            row, column = row + repeats, 0
+        else:
+            column += repeats
+            if b"value" in attributes or b"formula" in attributes:
+                height, width = row, max(width, column)
+    _check_cells(cells + height * width)
+    return _read_values(data)
 
 
 def _read_xlsx(data: bytes) -> dict[str, list[Row]]:

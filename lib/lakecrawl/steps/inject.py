@@ -25,7 +25,7 @@ from lakecrawl.urls.seeds import Seed, seed_url
 
 Seeds = str | os.PathLike[str] | DataFrame | Iterable[str | os.PathLike[str]]
 
-# Of a text file that is given as a URI. Even gzipped, one of this size unpacks to less than MAX_BYTES.
+# Of a text file that is given as a URI. Lists of URLs pack about tenfold, so this stays well within MAX_BYTES.
 MAX_WHOLE_BYTES = 4 * 2**20
 MAX_NAMED_LINES = 10
 
@@ -45,7 +45,8 @@ class SeedList:
 
 def read(given: Seeds, say: Callable[[str], None]) -> SeedList:
     """Read all that needs no Spark, so that a mistake shows at once."""
-    found, guesses = SeedList(), []
+    found = SeedList()
+    guesses: list[str] = []
     for source in [given] if isinstance(given, str | os.PathLike | DataFrame) else given:
         if isinstance(source, DataFrame) or _SHARED_STORAGE.match(str(source)):
             found.frames.append(source if isinstance(source, DataFrame) else str(source))
@@ -55,19 +56,20 @@ def read(given: Seeds, say: Callable[[str], None]) -> SeedList:
                 found.seeds.append(entry)
             else:
                 (found.bad_lines if isinstance(entry, BadLine) else guesses).append(entry.message(name))
-    for messages, start, rest in [
-        (guesses, "", "{:,} more like these"),
-        (found.bad_lines, "skipped ", "{:,} more lines"),
-    ]:
-        for message in messages[:MAX_NAMED_LINES]:
-            say(f"warning: {start}{message}")
-        if len(messages) > MAX_NAMED_LINES:
-            say(f"warning: {start}{rest.format(len(messages) - MAX_NAMED_LINES)}")
+    _warn(say, guesses, "{:,} more like these")
+    _warn(say, [f"skipped {line}" for line in found.bad_lines], "skipped {:,} more lines")
     if any("_maxdepth_" in seed.metadata for seed in found.seeds):
         say("warning: a seed's _maxdepth_ limits nothing here; set scope.max_depth")
     if not (found.seeds or found.frames):
         raise CrawlError("there are no URLs among the seeds", fix="give URLs, or a text file with one on each line")
     return found
+
+
+def _warn(say: Callable[[str], None], messages: list[str], rest: str) -> None:
+    for message in messages[:MAX_NAMED_LINES]:
+        say(f"warning: {message}")
+    if len(messages) > MAX_NAMED_LINES:
+        say(f"warning: {rest.format(len(messages) - MAX_NAMED_LINES)}")
 
 
 def _entries(source: str | os.PathLike[str]) -> Iterator[tuple[str | None, Found]]:

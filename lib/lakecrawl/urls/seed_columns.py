@@ -81,10 +81,13 @@ def find_columns(rows: list[Row]) -> Columns | None:
     ranks = {i: name_rank(header[i]) if i < len(header) else 0 for i in counts}
     with_scheme = {i for row in rows[start:] for i, cell in enumerate(row.cells) if has_scheme(cell)}
     most = max(counts.values())
-    merit = {i: (ranks[i], 2 * counts[i] >= most, i in with_scheme) for i in counts}
-    column, *rivals = sorted(i for i in counts if merit[i] == max(merit.values()))
+    # A column of names has the odd Amazon.com in it, so a sparse column counts only if it is named and has real URLs.
+    likely = [i for i in counts if 2 * counts[i] >= most or (ranks[i] > 1 and i in with_scheme)]
+    merit = {i: (ranks[i], i in with_scheme) for i in likely}
+    column, *rivals = sorted(i for i in likely if merit[i] == max(merit.values()))
     warning = None
-    if rivals or (not header and any(i < column and counts[i] == most for i in counts)):
+    passed_over = column not in with_scheme and any(ranks[i] == 0 for i in with_scheme.intersection(likely))
+    if rivals or passed_over or (not header and min(likely) < column):
         warning = f"has URLs in several columns, and column {column + 1} was read; to choose, head one with url"
     title_urls = frozenset(tuple(row.cells) for row, urls in zip(rows[:start], with_urls, strict=False) if urls)
     headings = frozenset(map(tuple, titles))

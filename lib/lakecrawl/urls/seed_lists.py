@@ -22,8 +22,10 @@ DELIMITERS = "\t;|,，"
 _LOGIN = re.compile(r"(?<=//)[^/\s]*@")
 _has_delimiter = re.compile(f"[{DELIMITERS}]").search
 _is_date_or_type = re.compile(r"\d+/\d+/\d+|(?:text|image|application)/[\w.+-]+|n/a", re.I).fullmatch
-# As in /Paris,_Texas, /@52.5,13.4,15z, /w_300,h_200/a.jpg, /0,1518,7,00.html and ;v=2.
-_goes_on_as_url = re.compile(rf"^(?:[_+]|%[0-9a-f]{{2}})|[/=?]|{FILE_ENDING}$|\d[zm]$", re.I).search
+# As in /Paris,_Texas, /w_300,h_200/a, ;v=2, /0,1518,7,00.html and ?ids=1,2,3&page=2.
+_cell_goes_on_as_url = re.compile(r"^(?:[_+][^\W\d]|%[0-9a-f]{2})|[/=?]", re.I).search
+_line_goes_on_as_url = re.compile(rf"{FILE_ENDING}$|&\w+=", re.I).search
+_ends_in_latitude = re.compile(r"/@-?\d+\.\d+$").search
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,9 @@ def _judge_table(rows: list[Row], columns: Columns, delimiter: str) -> tuple[tup
     doubtful = next((row for row, role in split if role in (_Role.UNCLEAR, _Role.IN_QUERY)), None)
     if doubtful is None or not (in_all or roles[_Role.DELIMITER]):
         return None, None
+    is_named_list = any(is_url_header(cells[0]) for cells in columns.headings)
     where = f'line {doubtful.number}: "{delimiter}" after {_shown(doubtful.cells[0])} was taken'
-    if in_all and same_width and roles[_Role.UNCLEAR] and not roles[_Role.IN_URL] and not columns.headings:
+    if in_all and same_width and roles[_Role.UNCLEAR] and not roles[_Role.IN_URL] and not is_named_list:
         return (0, *merit), f"{where} to end the URL; if it is part of it, put the URLs in quotes"
     return None, f"{where} as part of the URL; if it starts a column, add a header line such as url{delimiter}note"
 
@@ -163,10 +166,12 @@ def _role(url: str, mark: str, rest: str) -> _Role:
     cell = word.partition(mark)[0]
     if has_scheme(cell) and not re.search(r"=https?:", url):
         return _Role.DELIMITER
-    goes_on = not any(map(_is_date_or_type, word.split(mark))) and "://" not in word and _goes_on_as_url(word)
-    if looks_finished(url) and not (goes_on and _goes_on_as_url(cell)):
-        return _Role.DELIMITER
-    if goes_on:
+    if looks_finished(url):
+        # As in /page.html;v=2 and /a.js,b.js.
+        goes_on = (mark == ";" and "=" in cell) or cell.endswith("." + url.rpartition(".")[2])
+        return _Role.IN_URL if goes_on and not url.endswith("/") else _Role.DELIMITER
+    goes_on = bool(_cell_goes_on_as_url(cell) or _line_goes_on_as_url(word) or _ends_in_latitude(url))
+    if goes_on and "://" not in word and not _is_date_or_type(cell):
         return _Role.IN_URL
     return _Role.IN_QUERY if "?" in url or "#" in url else _Role.UNCLEAR
 
@@ -251,7 +256,8 @@ def _seed(row: Row, layout: Layout) -> Seed:
         return to_seed(cells[column], cells[column + 1 :], delimited=row.starts_quoted or len(cells) > 1)
     if tuple(cells) in columns.title_urls:
         raise ValueError("above the header")
-    if layout.delimiter and layout.delimiter != "\t" and any(cells[columns.width :]):
+    extra = cells[columns.width :]
+    if layout.delimiter and layout.delimiter != "\t" and (any(extra) if columns.has_header else extra):
         cells = _rejoined(row, columns, layout.delimiter)
     delimited = row.starts_quoted or len(cells) > 1
     return to_seed("".join(cells[columns.url : columns.url + 1]), cells[columns.url + 1 :], delimited=delimited)
@@ -271,7 +277,7 @@ def _rejoined(row: Row, columns: Columns, delimiter: str) -> list[str]:
     role = _role(cells[start], delimiter, delimiter.join(cells[start + 1 : end]))
     if role == _Role.DELIMITER or any(re.search(r"\s", cell) for cell in cells[start + 1 : end]):
         return cells
-    if role == _Role.IN_URL or (role == _Role.IN_QUERY and end == len(cells)):
+    if role == _Role.IN_URL or (role == _Role.IN_QUERY and not any(cells[end:])):
         return [*cells[:start], delimiter.join(cells[start:end]), *cells[end:]]
     if any(cell.startswith(" ") for cell in cells[end:]):  # the extra comma is in prose
         return cells
