@@ -67,7 +67,7 @@ def _accepts(web: Web) -> bool:
 
 def page_requests(web: Web) -> Counter[str]:
     lines = Path(web.folder, "access.log").read_text().split()
-    return Counter(url for url in lines if not url.endswith("/robots.txt"))
+    return Counter(url for url in lines if not url.endswith(("/robots.txt", "/sitemap.xml")))
 
 
 def check_each_page_once(web: Web, crawler: str) -> None:

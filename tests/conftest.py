@@ -1,5 +1,6 @@
 import itertools
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -50,9 +51,19 @@ def new_crawl(spark, tmp_path):
     from lakecrawl import Crawl
 
     def make(settings=None, store="crawl", **options):
-        return Crawl(tmp_path / store, spark=spark, settings={"fetch.delay_s": 0, **(settings or {})}, **options)
+        location = store if str(store).startswith("catalog:") else tmp_path / store
+        return Crawl(location, spark=spark, settings={"fetch.delay_s": 0, **(settings or {})}, **options)
 
     return make
+
+
+@pytest.fixture
+def catalog(spark, tmp_path):
+    """The name of a store in the session's catalog."""
+    schema = f"crawl_{uuid.uuid4().hex}"
+    spark.sql(f"CREATE SCHEMA {schema} LOCATION '{tmp_path / 'warehouse'}'")
+    yield f"catalog:spark_catalog.{schema}"
+    spark.sql(f"DROP SCHEMA {schema} CASCADE")
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from deltalake import DeltaTable
@@ -11,6 +12,7 @@ from lakecrawl.datum import Datum
 from lakecrawl.fetcher.access import access_for
 from lakecrawl.fetcher.engine import Engine, Plan
 from lakecrawl.fetcher.frontier import Frontier, url_hash
+from lakecrawl.fetcher.hosts import Host
 from lakecrawl.fetcher.outcomes import Attempt
 from lakecrawl.fetcher.queues import Item
 from lakecrawl.parsers.page import Payload, parse_page
@@ -52,18 +54,25 @@ class Fetched(list):
         return {attempt.datum.url for attempt in self if attempt.outcome == "success"}
 
 
-def fetch(*seeds, settings=None, seconds=20, trusted=None):
+def fetch(*seeds, settings=None, seconds=20, trusted=None, stored=False, hosts=None, sitemaps=(), **plan):
+    """`stored` makes the seeds pages that the crawldb holds. `hosts` carries their state from one call to the next."""
     policy = policy_for(seeds, {"fetch.delay_s": 0, **(settings or {})})
     trusted, settings = list(seeds if trusted is None else trusted), policy.settings
     identity, network = access_for(settings, trusted)
-    plan = Plan(policy, identity, network, scorer_for(settings), seconds, True, True, 0, False, dumps)
-    frontier = Frontier()
+    plan = replace(Plan(policy, identity, network, scorer_for(settings), seconds, True, True, 0, False, dumps), **plan)
+    frontier, known = Frontier(), {"status": "fetched", "signature": "old", "hop_path": "L"} if stored else {}
+    for row in (hosts or {}).values():
+        frontier.remember(Host.from_row(row), row["queue"])
     for url in seeds:
         name = without_www(host_of(url))
         frontier.site(name, name).known = sorted(map(url_hash, seeds))
-        frontier.add(Item(Datum(url, url, 1.0), 1.0))
+        frontier.add(Item(Datum(url, url, 1.0, **known), 1.0))
+    for url in sitemaps:
+        frontier.add(Item(Datum(url, seeds[0], hop_path="PM", is_sitemap=True), 0.5))
     engine = Engine(plan, frontier)
     attempts = Fetched(result for result in engine.run() if isinstance(result, Attempt))
+    if hosts is not None:
+        hosts |= {host.host: host.to_row(engine.now()) for host in engine.visited_hosts()}
     return attempts
 
 

@@ -1,5 +1,6 @@
 """Real HTTP servers on loopback, which note what they were asked and when."""
 
+import secrets
 import socket
 import ssl
 import threading
@@ -46,6 +47,17 @@ def redirect(location, status=301, **headers):
 
 def robots(text):
     return Reply(text, headers={"Content-Type": "text/plain"})
+
+
+def cut(body, after):
+    """A reply whose connection closes after so many bytes of its body."""
+    data = body.encode()
+    return Raw(b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n" % len(data) + data[:after])
+
+
+def challenge(hit=None, head=""):
+    words = f"<h1>Verifying you are human. This may take a few seconds.</h1><p>Request id: {secrets.token_hex(8)}"
+    return Reply(f"<html><head><title>One more step</title>{head}</head><body>{words}")
 
 
 def in_turn(*replies):
@@ -131,7 +143,8 @@ class Site:
         return self.origin + path
 
     def paths(self):
-        return [hit.path for hit in self.hits if hit.path != "/robots.txt"]
+        """What was asked for, less the two files that a crawler looks for on every site."""
+        return [hit.path for hit in self.hits if hit.path not in ("/robots.txt", "/sitemap.xml")]
 
     def counts(self):
         return Counter(hit.path for hit in self.hits)

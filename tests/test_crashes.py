@@ -42,7 +42,7 @@ def end_state(crawl):
     return tables
 
 
-def kill_at(patch, moment):
+def kill_at(patch, moment, *further):
     """Raise at the given moment, where there is one before and one after every commit."""
     moments = itertools.count()
 
@@ -59,7 +59,8 @@ def kill_at(patch, moment):
 
         patch.setattr(owner, name, killing)
 
-    wrap(Log, "commit"), wrap(LocalTables, "stage")
+    for commit in [(Log, "commit"), (LocalTables, "stage"), *further]:
+        wrap(*commit)
     return moments
 
 

@@ -49,7 +49,7 @@ def test_a_site_with_a_known_answer(serve, new_crawl, settings):
     site, crawl = serve(known_site()), new_crawl(settings)
     result = crawl.run(site.url())
     assert answer_of(crawl, site) == KNOWN_ANSWER
-    assert site.counts() == Counter(known_site().keys() | {"/missing"})
+    assert site.counts() == Counter(known_site().keys() | {"/missing", "/sitemap.xml"})
     assert (result.pages, result.stopped, result.rounds) == (5, "done", 3 if settings else 1)
     assert result.reasons == {"http_404": 1, "robots_denied": 1}
     assert result.skipped_links == {"out_of_scope": 1}

@@ -30,21 +30,21 @@ from tests.sites import Reply, page, pauses, redirect, robots, tls_site
     ],
 )
 def test_status_table(fetch, serve, status, outcome):
-    site = serve({"/": Reply(status=status, headers={"Location": "/next"})})
+    site = serve({"/": Reply("" if status in (204, 304) else "words", status, headers={"Location": "/next"})})
     assert fetch(site.url())[site.url()].outcome == outcome
 
 
 def test_one_connection_serves_a_host_and_says_who_we_are(fetch, serve):
     site = serve({"/": page("/a", "/b"), "/a": page(), "/b": page()})
     fetch(site.url(), settings={"agent.name": "mybot", "agent.contact": "bot@site.example"})
-    assert len(site.hits) == 4
+    assert len(site.hits) == 5
     assert len({hit.port for hit in site.hits}) == 1
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"mybot/0.1.0 (+bot@site.example)"}
 
 
 def test_many_slow_hosts_are_fetched_at_once(fetch, serve):
     sites = [serve({"/": Reply("slow", wait_s=0.9)}) for _ in range(40)]
-    assert len(fetch(*(site.url() for site in sites)).pages()) == 40
+    assert len(fetch(*(site.url() for site in sites), settings={"scope.sitemaps": False}).pages()) == 40
     assert max(site.hits[-1].started for site in sites) < min(site.hits[-1].ended for site in sites)
 
 

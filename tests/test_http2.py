@@ -78,7 +78,7 @@ def server(authority):
 
 def test_a_site_is_crawled_over_one_connection(server, authority):
     origin, connections = server
-    fetched = fetch(origin + "/", settings={"fetch.client": "curl", **authority.settings})
+    fetched = fetch(origin + "/", settings={"fetch.client": "curl", "scope.sitemaps": False, **authority.settings})
     assert connections == [["/robots.txt", "/", "/old", "/new"]]
     last = fetched[origin + "/new"]
     assert (last.page.document.title, last.response.headers["etag"]) == ("New", "1")
@@ -87,7 +87,7 @@ def test_a_site_is_crawled_over_one_connection(server, authority):
 
 def test_a_reset_stream_is_one_failed_request(server, authority):
     origin, connections = server
-    fetched = fetch(origin + "/reset", settings={"fetch.client": "curl", **authority.settings})
+    fetched = fetch(origin + "/reset", settings={"fetch.client": "curl", "scope.sitemaps": False, **authority.settings})
     assert [attempt.reason for attempt in fetched] == ["connection_lost"] * 3
     assert [path for asked in connections for path in asked] == ["/robots.txt", *["/reset"] * 3]
 

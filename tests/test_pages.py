@@ -74,7 +74,7 @@ def test_the_change_feed_has_only_real_changes(serve, new_crawl, tmp_path):
         "/7": Reply(b"\x1f\x8bbroken" * 9, headers={"Content-Encoding": "gzip"}),
     }
     result = crawl.run(refresh=True, pages=True).corpus
-    assert (result.examined, result.added, result.changed, result.removed) == (3, 0, 1, 3)
+    assert (result.examined, result.added, result.changed, result.removed) == (2, 0, 1, 3)
     feed = pa.table(
         DeltaTable(crawl.store.folder / "pages").load_cdf(starting_version=version + 1).read_all()
     ).to_pylist()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from xxhash import xxh3_128
 
 from lakecrawl.parsers.bodies import web_codec
-from lakecrawl.parsers.html import tidy_lines
+from lakecrawl.parsers.html import Document, tidy_lines
 from lakecrawl.parsers.signatures import signature, text_profile
 from lakecrawl.parsers.trees import build_tree
 from tests import helpers
@@ -171,15 +171,15 @@ TAGS = ["<a href=x>", "</a>", "<table>", "<td>", "<b>", "</p>", "<svg>", "<selec
 @given(st.lists(st.sampled_from(TAGS) | st.text(max_size=3), max_size=15), st.sampled_from(["turbohtml", "html5lib"]))
 def test_any_tag_soup_gives_a_storable_page(pieces, parser):
     page = helpers.parse("".join(pieces), settings={"parse.parser": parser})
-    assert page.error is None
+    assert page.error == (None if "".join(pieces).strip() else "empty_body")
     assert page.document.text.encode().decode() == page.document.text.strip()
 
 
 def test_signatures():
-    assert signature("body", "u", b"b", "t") == xxh3_128(b"b").hexdigest()
-    assert signature("text", "u", b"b", "t") == xxh3_128(b"t").hexdigest()
-    assert signature("profile", "u", b"b", "a b") == xxh3_128(b"b").hexdigest()
-    assert signature("text", "u", b"", "") == xxh3_128(b"u").hexdigest()
+    assert signature("body", "u", b"b", Document("t")) == xxh3_128(b"b").hexdigest()
+    assert signature("text", "u", b"b", Document("t")) == xxh3_128(b"t").hexdigest()
+    assert signature("profile", "u", b"b", Document("a b")) == xxh3_128(b"b").hexdigest()
+    assert signature("text", "u", b"", Document()) == xxh3_128(b"u").hexdigest()
     assert text_profile("Lake lake LAKE ice ice of once") == "ice 2\nlake 2"
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from lakecrawl import CrawlError
-from tests.helpers import ROOT, by_path, code_in, column, parse
+from tests.helpers import ROOT, by_path, code_in, column, lakecrawl, parse
 from tests.sites import Reply, page
 
 
@@ -25,6 +25,22 @@ def test_the_documented_examples(serve, new_crawl, tmp_path, monkeypatch):
     parsed = by_path(crawl, site, "parse_data")["/data"]
     assert (parsed["title"], parsed["meta"]) == ("Data", [("words", "2")])
     assert column(crawl, site, "score")["/data"] == 1 / len(site.url("/data"))
+
+
+def test_looking_at_a_store_runs_none_of_its_code(serve, new_crawl, tmp_path, monkeypatch):
+    (tmp_path / "theirs.py").write_text("open('ran', 'w').close()\ndef same(url): return None\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    site = serve({"/": page()})
+    named = ["plugins.normalisers", "plugins.url_filters", f'hosts."{site.host}".session']
+    new_crawl(dict.fromkeys(named, "theirs:same")).run(site.url())
+    (tmp_path / "ran").unlink()
+    commands = [["why", site.url()], ["show", site.url(), "--raw"], ["check", site.url()]]
+    done = [lakecrawl(*command, "--store", "crawl") for command in commands]
+    assert ([run.returncode for run in done], (tmp_path / "ran").exists()) == ([0, 0, 0], False)
+    assert "plugins.normalisers" in done[0].stderr
+    lakecrawl(*commands[0], "--store", "crawl", "--set", "plugins.normalisers=theirs:same")
+    assert (tmp_path / "ran").exists()
 
 
 def broken(*arguments):

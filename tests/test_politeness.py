@@ -25,14 +25,14 @@ def test_the_pause_holds_across_robots_redirects_and_retries(fetch, serve):
         }
     )
     assert len(fetch(site.url(), settings={"fetch.delay_s": 0.25}).pages()) == 3
-    assert len(site.hits) == 7
+    assert len(site.hits) == 8
     assert min(pauses(site)) >= 0.25
 
 
 def test_www_shares_its_hosts_queue(fetch, serve):
     sites = [serve({"*": page("/x")}, name=name, address="127.0.0.1") for name in ("a.localhost", "www.a.localhost")]
     fetch(*(site.url() for site in sites), settings={"fetch.delay_s": 0.2})
-    assert len(pauses(*sites)) == 5
+    assert len(pauses(*sites)) == 7
     assert min(pauses(*sites)) >= 0.2
 
 
@@ -44,7 +44,7 @@ def test_the_whole_host_backs_off_and_the_url_is_tried_again(fetch, serve, statu
     # The date is made as the server answers, since the crawl may take seconds to get there.
     answers = in_turn(lambda: Reply(status=status, headers={"Retry-After": retry_after()}), page)
     site = serve({"/": page("/a", "/b"), "/a": lambda hit: answers(hit)(), "/b": page()})
-    assert len(fetch(site.url()).pages()) == 3
+    assert len(fetch(site.url(), settings={"scope.sitemaps": False}).pages()) == 3
     assert site.paths() == ["/", "/a", "/b", "/a"]
     assert pauses(site)[2] >= wait_s
 
@@ -84,7 +84,10 @@ def test_an_owner_can_allow_several_connections(fetch, serve):
 
 
 def test_crawl_delay_and_robots_are_kept_across_rounds_and_lists(serve, new_crawl):
-    site, crawl = serve({"/robots.txt": robots("User-agent: *\nCrawl-delay: 4"), "*": page()}), new_crawl()
+    site, crawl = (
+        serve({"/robots.txt": robots("User-agent: *\nCrawl-delay: 4"), "*": page()}),
+        new_crawl({"scope.sitemaps": False}),
+    )
     crawl.inject([site.url(), site.url("/a")])
     crawl.generate(top_n=1, num_fetchers=1), crawl.generate(num_fetchers=3)
     crawl.fetch(), crawl.fetch(), crawl.parse(), crawl.updatedb()

@@ -37,7 +37,7 @@ def test_a_nightly_refresh(serve, new_crawl):
     assert crawl.run(refresh=True).pages == 6
     assert column(crawl, site, "status") == same | {"/news": "notmodified", "/shy": "fetched", "/slow": "notmodified"}
     assert column(crawl, site, "score") == scores
-    assert site.counts()["/robots.txt"] == 1
+    assert site.counts()["/robots.txt"] == 3
 
 
 def test_the_clock_a_lowered_interval_and_lastmod_make_pages_due(serve, new_crawl):
@@ -88,7 +88,8 @@ def test_dedup_picks_one_winner_whatever_the_order(spark):
     ]
 
     def losers(rows, group):
-        marked = dedup(Tables("", lambda: spark).frame(CRAWLDB.columns, rows), group).collect()
+        unlike = spark.createDataFrame([("http://a/story",)], "url string")
+        marked = dedup(Tables("", lambda: spark).frame(CRAWLDB.columns, rows), group, unlike=unlike).collect()
         return {row.url: row.duplicate_of for row in marked}
 
     within = {
@@ -98,6 +99,18 @@ def test_dedup_picks_one_winner_whatever_the_order(spark):
     }
     assert losers(given, "host") == within
     assert losers(given[::-1], "none") == within | {"http://b/long/copy": "http://a/"}
+
+
+def test_a_canonical_link_merges_a_print_view_but_not_a_second_page(serve, new_crawl):
+    def view(text, *links):
+        return page(*links, text=text, head="<link rel=canonical href=/topic>")
+
+    posts = "A first post about lakes, and what lives in them."
+    site = serve({"/topic": view(posts, "?page=2", "?print"), "/topic?page=2": view("Thanks"), "*": view(posts)})
+    crawl = new_crawl()
+    crawl.run(site.url("/topic"), pages=True)
+    assert column(crawl, site, "url", "pages").keys() == {"/topic", "/topic?page=2"}
+    assert column(crawl, site, "reason")["/topic?print"] == "canonical"
 
 
 def test_a_page_is_a_duplicate_only_while_its_winner_lives(serve, new_crawl):

@@ -45,7 +45,7 @@ def test_a_feed_as_a_seed_brings_its_own_sites_pages():
 
 def test_indexes_nest_only_so_deep(fetch, serve):
     site = serve({"*": lambda hit: Reply(f"<sitemapindex><sitemap><loc>{hit.path}x</loc></sitemap></sitemapindex>")})
-    fetch(site.url("/s"))
+    fetch(site.url("/s"), settings={"scope.sitemaps": False})
     assert len(site.paths()) == 6
 
 

@@ -1,7 +1,7 @@
 """The one implementation behind the command line, the jobs and notebooks."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -11,11 +11,13 @@ from typing import Any, Literal
 from lakecrawl import display
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher.access import access_for
+from lakecrawl.looks import findings
+from lakecrawl.looks.reader import Reader
 from lakecrawl.phases.generate import Due
 from lakecrawl.phases.inject import Mode
 from lakecrawl.progress import Result
 from lakecrawl.settings import layers
-from lakecrawl.steps import export, fetch, generate, inject, parse, rules, update, upkeep
+from lakecrawl.steps import doubts, export, fetch, generate, inject, parse, rules, signatures, update, upkeep
 from lakecrawl.steps.context import Context, timed
 from lakecrawl.steps.exporting import Export
 from lakecrawl.steps.failures import explained
@@ -27,12 +29,15 @@ from lakecrawl.steps.rounds import Bounds, Run
 from lakecrawl.store import jvm, session
 from lakecrawl.store.ledger import utc_now
 from lakecrawl.store.local import LocalTables
+from lakecrawl.termination import raising_on_sigterm
 from lakecrawl.urls.hosts import host_of, without_www
 from lakecrawl.view import CrawlView
 
 DERIVING = ("dedup", "invertlinks", "pagerank", "pages", "export")
 # Where their table is up to date, these finish without starting a local Spark.
 MAY_SKIP_SPARK = ("invertlinks", "pages", "export")
+# These need no signatures, and may be the way out of a store whose pages cannot be read.
+UNDOING = ("rollback", "clean", "purge")
 
 
 class Crawl(CrawlView):
@@ -55,15 +60,18 @@ class Crawl(CrawlView):
         add_days: float = 0,
         filtered: bool = True,
         segment: str | None = None,
+        accept: str | Iterable[str] = (),
     ) -> Result:
         """Make a segment of the best due URLs. Given a `segment` key, a second call finds the same one."""
         _check_positive(top_n=top_n, num_fetchers=num_fetchers)
 
         def step(context: Context) -> Result:
+            self._accept(context, accept)
             now = utc_now()
             due, box_s = Due(now + timedelta(days=add_days), now), context.settings.fetch.round_s
             options: dict[str, Any] = {"top_n": top_n, "lists": num_fetchers, "filtered": filtered, "key": segment}
-            return generate.generate(context, due, box_s=box_s, **options)
+            result = generate.generate(context, due, box_s=box_s, **options)
+            return result if result.segment else Result(result, next_due_at=findings.next_due_at(Reader(self.store)))
 
         return self._step("generate", step)
 
@@ -82,7 +90,12 @@ class Crawl(CrawlView):
 
     def updatedb(self, segment: str | None = None, *, additions: bool = True) -> Result:
         """Apply a parsed segment. Without `additions`, its links bring no new URLs."""
-        return self._step("updatedb", partial(update.updatedb, name=segment, additions=additions))
+
+        def step(context: Context) -> Result:
+            result = update.updatedb(context, segment, additions=additions)
+            return Result(result, in_doubt=findings.sites_in_doubt(Reader(self.store)))
+
+        return self._step("updatedb", step)
 
     def dedup(self, *, group: str = "none") -> Result:
         """Mark duplicates: anywhere, or only within a `host` or a `domain`."""
@@ -118,7 +131,7 @@ class Crawl(CrawlView):
         return self._step("pages", pages)
 
     def import_warc(self, files: Paths) -> Result:
-        """Add the latest capture of each URL in these WARC files or folders as a segment, and parse it."""
+        """Add the best capture of each URL in these WARC files or folders as a segment, and parse it."""
         found = find_files(files)
         with self._writing(create=True) as context:
             return timed(context, "import", partial(import_warc, context, found))
@@ -143,8 +156,18 @@ class Crawl(CrawlView):
         refresh: bool = False,
         add_days: float = 0,
         pages: bool = False,
+        accept: str | Iterable[str] = (),
     ) -> Result:
-        """Crawl until nothing is due, or for so many rounds, pages or seconds. Seeds start a new crawl."""
+        """Crawl until nothing is due, or for so many rounds, pages or seconds. Seeds start a new crawl.
+
+        The hosts in `accept` are checked now, and their answers are believed even if every page has gone.
+        """
+
+        def crawl(context: Context) -> Result:
+            self._accept(context, accept)
+            ran = Run(context, bounds).run()
+            return Result(ran, **findings.of_run(Reader(self.store), context.link_policy(), ran))
+
         _check_positive(rounds=rounds, limit=limit, time_limit_s=time_limit_s)
         bounds = Bounds(rounds, limit, time_limit_s, refresh, add_days)
         found = None if seeds is None else inject.read(seeds, self._watcher.note)
@@ -153,7 +176,7 @@ class Crawl(CrawlView):
             if found and not self.store.info.get("injected"):
                 timed(context, "inject", partial(inject.inject, context, found, "keep"))
             self._announce(context)
-            result = timed(context, "crawl", lambda: Run(context, bounds).run())
+            result = timed(context, "crawl", partial(crawl, context))
         jvm.remember_classes()
         return Result(result, corpus=self.pages()) if pages else result
 
@@ -171,11 +194,19 @@ class Crawl(CrawlView):
 
     def purge(self, host: str, *, dry_run: bool = False, confirm: Callable[[], bool] = lambda: True) -> Result:
         """Remove a host and its www. twin from every table."""
-        step = partial(upkeep.purge, host=without_www(host_of(self._known_as(host))), dry_run=dry_run, confirm=confirm)
+        step = partial(upkeep.purge, host=self._site_of(host), dry_run=dry_run, confirm=confirm)
         return self._step("purge", step, remember=not dry_run)
 
+    def _accept(self, context: Context, hosts: str | Iterable[str]) -> None:
+        if sites := [self._site_of(host) for host in ([hosts] if isinstance(hosts, str) else hosts)]:
+            doubts.accept(context, sites)
+
+    def _site_of(self, host: str) -> str:
+        return without_www(host_of(self._known_as(host)))
+
     def _step(self, name: str, step: Callable[[Context], Result], *, remember: bool = True) -> Result:
-        with self._writing(remember=remember, may_skip_spark=name in MAY_SKIP_SPARK) as context:
+        options: dict[str, Any] = {"may_skip_spark": name in MAY_SKIP_SPARK, "signs": name not in UNDOING}
+        with self._writing(remember=remember, **options) as context:
             self._announce(context)
             # Tables derived straight after a round count as part of it, for rollback.
             last = self.store.ledger.segments[-1] if name in DERIVING and self.store.ledger.segments else None
@@ -192,10 +223,11 @@ class Crawl(CrawlView):
         create: bool = False,
         remember: bool = True,
         may_skip_spark: bool = False,
+        signs: bool = True,
         check: Callable[[Context], None] = lambda _: None,
     ) -> Iterator[Context]:
         try:
-            with explained(self.store.location):
+            with raising_on_sigterm(), explained(self.store.location):
                 if self._spark is None and self._needs_spark_first(create, may_skip_spark):
                     self._watcher.working("starting Spark")
                     _ = self.spark  # before the store is made, so that a missing Java leaves nothing behind
@@ -212,6 +244,8 @@ class Crawl(CrawlView):
                     check(context)
                     if remember:
                         self.store.note(settings=layers.dumps(layer))
+                    if remember and signs:
+                        signatures.sign_again_if_changed(context)
                     yield context
         except KeyboardInterrupt:
             session.cancel_jobs(self._spark)

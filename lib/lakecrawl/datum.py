@@ -35,6 +35,17 @@ class Outcome(StrEnum):
 
 
 PAGE_OUTCOMES = (Outcome.SUCCESS, Outcome.NOT_MODIFIED)
+# The parser's names for a success that is not the page, and the outcome that each stands for.
+NOT_THE_PAGE = {
+    "bot_challenge": Outcome.RETRY,
+    "maintenance_notice": Outcome.RETRY,
+    "sign_in_page": Outcome.RETRY,
+    "empty_body": Outcome.RETRY,
+    "soft_404": Outcome.NOT_FOUND,
+}
+PARSER_FAILURES = ("parser_timeout", "parser_crashed", "parse_error", "undecodable_body", "plugin_error")
+# Starts the signature of a copy whose transfer was cut.
+PARTIAL = "partial:"
 
 
 @dataclass(slots=True)
@@ -62,6 +73,15 @@ class Datum:
     def is_seed(self) -> bool:
         """True for a seed and for the redirects that it leads to."""
         return not self.hop_path.strip("R")
+
+    @property
+    def has_whole_copy(self) -> bool:
+        return self.status in HELD and not (self.signature or "").startswith(PARTIAL)
+
+    @property
+    def via_hash(self) -> int:
+        """The part of the fingerprint of the page before that `via_links` keeps; 0 if it is unknown."""
+        return (self.via_links or 0) >> 32
 
     @property
     def redirects(self) -> int:

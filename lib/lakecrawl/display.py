@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from rich.console import Console
@@ -11,12 +12,16 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from lakecrawl.progress import Fetching, Result, Watcher
+from lakecrawl.reasons import doubt_in_words
+from lakecrawl.urls.hosts import host_of
 
 LOG_EVERY_S = 10.0
+LISTED_SITES = 10
 
 _ADVICE = {
     "private_address": "list such hosts in fetch.private_hosts to allow them",
     "tls_failed": "crawl_fetch.detail has the cause; fetch.ca_file trusts your own authority",
+    "tls_incomplete_chain": "the server leaves out its intermediate certificate; fetch.ca_file can supply it",
     "needs_javascript": "these pages are empty without JavaScript, which lakecrawl does not run",
     "crawl_delay_too_long": "raise fetch.max_crawl_delay_s to wait that long",
 }
@@ -75,6 +80,10 @@ class Display(Watcher):
         took = "" if result.seconds is None else duration(result.seconds)
         prefix = f"round {self._round:<2} " if self._in_crawl else ""
         self.note(f"{prefix}{result.phase:<11} {describe(result):<56} {took:>5}".rstrip())
+        if result.get("next_due_at"):
+            self.note(describe_next_due(result.next_due_at))
+        for line in describe_doubts(result.get("in_doubt", [])):
+            self.note(line)
         if result.get("top") and not self._in_crawl:
             self.note(f"\n{'RANK':>8} {'IN':>9} {'OUT':>7}  URL")
             for row in result.top:
@@ -157,8 +166,39 @@ def summary(result: Result) -> str:
         "Links skipped": result.skipped_links,
     }
     lines += [f"  {label + ':':<15}{counts(numbers)}" for label, numbers in rows.items() if numbers]
+    if result.sitemaps["requests"]:
+        lines.append(
+            f"  {'Sitemaps:':<15}{counted(result.sitemaps['requests'], 'request')}, {size(result.sitemaps['bytes'])}"
+        )
     lines += [f"  {reason}: {advice}" for reason, advice in _ADVICE.items() if reason in result.reasons]
+    lines += describe_doubts(result.in_doubt)
+    in_doubt = {site["host"] for site in result.in_doubt}
+    for seed in (seed for seed in result.barren_seeds if host_of(seed["url"]) not in in_doubt):
+        lines.append(f"warning: {seed['url']} led to {counted(seed['pages'], 'page')}: {seed['cause']}.")
+        lines += [f"  To change that: {seed['advice']}."] if seed["advice"] else []
+    if result.next_due_at and not result.rounds:
+        lines.append(describe_next_due(result.next_due_at))
     return "\n".join(lines)
+
+
+def describe_doubts(sites: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for site in sites[:LISTED_SITES]:
+        words, advice = doubt_in_words(site["reason"], f"http://{site['host']}/")
+        since = f" since {site['since']:%Y-%m-%d %H:%M} UTC" if site["since"] else ""
+        lines.append(f"warning: {site['host']} is in doubt{since}: {words}.")
+        effects = [f"{counted(site['kept'], 'page')} kept as last seen"] if site["kept"] else []
+        effects += [f"{counted(site['waiting'], 'URL')} not fetched"] if site["waiting"] else []
+        lines.append(f"  {', '.join(effects)}; the site will be checked again soon.")
+        lines += [f"  To change that: {advice}."] if advice else []
+    more = len(sites) - LISTED_SITES
+    return lines + ([f"warning: {more:,} more sites are in doubt; --json lists them."] if more > 0 else [])
+
+
+def describe_next_due(moment: datetime) -> str:
+    if moment <= datetime.now(UTC):
+        return "What is due belongs to sites that are put off for now. A later run tries them again."
+    return f"The next URL is due on {moment:%Y-%m-%d at %H:%M} UTC. lakecrawl crawl --refresh checks every page now."
 
 
 def describe_scope(mode: str, places: list[str]) -> str:

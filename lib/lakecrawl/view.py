@@ -13,6 +13,7 @@ from lakecrawl.looks import report, show, stats, why
 from lakecrawl.looks.reader import Reader
 from lakecrawl.progress import Result, Watcher
 from lakecrawl.settings import Settings, layers
+from lakecrawl.settings.checks import Key, key_text
 from lakecrawl.store import schemas, session
 from lakecrawl.store.roots import seed_roots
 from lakecrawl.store.store import Store
@@ -81,12 +82,29 @@ class CrawlView:
         layer = layers.without(layers.loads(self.store.info.get("settings", "[]")), self._unset) | self._given
         return {key: value for key, value in layer.items() if value is not None}
 
+    def _settings_to_look(self) -> Settings:
+        """The settings without the plug-ins that only the store names: looking at a store must not run its code."""
+        self.store.refresh()
+        unused = self._unused_plugins()
+        return layers.resolve({key: value for key, value in self._layer().items() if key not in unused})
+
+    def _unused_plugins(self) -> list[Key]:
+        return [
+            key for key, value in self._layer().items() if value and layers.names_code(key) and key not in self._given
+        ]
+
+    def _say_unused_plugins(self) -> None:
+        if keys := self._unused_plugins():
+            names = ", ".join(map(key_text, keys))
+            self._watcher.note(f"note: the store's plug-ins ({names}) are not run; give them by --conf or --set")
+
     def stats(self) -> Result:
         return stats.stats(Reader(self.store))
 
     def why(self, url: str) -> Result:
         """How a URL was found, and what became of it or stopped it."""
-        return why.Story(Reader(self.store), self._policy(self.settings), self._known_as(url)).tell()
+        self._say_unused_plugins()
+        return why.Story(Reader(self.store), self._policy(self._settings_to_look()), self._known_as(url)).tell()
 
     def show(self, url: str) -> Result:
         """A URL's datum, fetch history, headers, parsed data and some of its inlinks."""
@@ -106,7 +124,8 @@ class CrawlView:
         """Fetch and parse one page, storing nothing."""
         from lakecrawl.looks.check import check  # the only answer that needs an HTTP client
 
-        settings, url = self.settings, self._known_as(url)
+        self._say_unused_plugins()
+        settings, url = self._settings_to_look(), self._known_as(url)
         if self.store.exists():
             return check(url, self._policy(settings))
         return check(url, LinkPolicy(settings, Scope.of(settings.scope.mode, [(url, url)])))
@@ -121,4 +140,4 @@ class CrawlView:
         url = seed_url(text)
         if url is None:
             raise CrawlError(f"{text} is not a URL")
-        return LinkPolicy(self.settings).rewrite(url) or url
+        return LinkPolicy(self._settings_to_look()).rewrite(url) or url

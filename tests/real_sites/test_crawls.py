@@ -11,7 +11,7 @@ from tests.real_sites.server import HOST
 from tests.real_sites.wordpress import changes
 
 # Far more than any of the sites needs. It ends a crawl that has gone astray.
-LIMIT = 1000
+LIMIT = 2000
 IGNORE = f'hosts."{HOST}".ignore'
 
 
@@ -84,6 +84,7 @@ def test_crawl_as_administrator_leaves_wordpress_unchanged(seed, new_crawl, monk
         crawl = new_crawl({f'hosts."{HOST}".cookies_env': "SITE_COOKIES"})
         crawl.run(site.origin + seed, limit=LIMIT, pages=True)
         requests = site.requests
+        assert len(requests) < LIMIT
         print(f"{len(requests)} requests, {len(rows(crawl, 'pages'))} rows in pages")
         print(*(f"{status} {method} {path}" for method, path, status in requests), sep="\n")
         harm = {"changes": changes(before, site.snapshot()), "signed out": not site.signed_in()}
@@ -97,3 +98,16 @@ def test_crawl_as_administrator_leaves_wordpress_unchanged(seed, new_crawl, monk
         else:
             # These screens have the links that trash, approve and activate.
             assert {"/wp-admin/edit.php", "/wp-admin/edit-comments.php", "/wp-admin/plugins.php"} <= admin_screens
+
+
+def test_a_lost_wordpress_session_stops_the_host_and_keeps_its_pages(new_crawl, monkeypatch, capsys):
+    with SITES["wordpress"]() as site:
+        monkeypatch.setenv("SITE_COOKIES", site.cookie)
+        crawl = new_crawl({f'hosts."{HOST}".cookies_env': "SITE_COOKIES"})
+        stored = crawl.run(site.url + "wp-admin/", limit=20, pages=True).corpus.pages
+        site.end_session()
+        site.reset_requests()
+        result = crawl.run(refresh=True, pages=True)
+        assert ([doubt["reason"] for doubt in result.in_doubt], result.corpus.pages) == (["session_lost"], stored)
+        assert len(site.requests) == 4  # robots.txt, and three that were sent to sign in
+        assert "the session was lost" in capsys.readouterr().err

@@ -62,20 +62,22 @@ def build_parser() -> argparse.ArgumentParser:
 
     waiting = "its name or key (default: the oldest that is waiting)"
     add_days = {"type": _days, "default": 0, "metavar": "DAYS", "help": "take what would be due this much later"}
+    accept = {"action": "append", "default": [], "metavar": "HOST", "help": "check a site in doubt now, and believe it"}
 
     option = command("crawl", "inject seeds, then run rounds until nothing is due")
-    option("seeds", nargs="*", metavar="SEED", help="URLs and seed files; with none, the crawl goes on")
+    option("seeds", nargs="*", metavar="SEED", help="URLs, seed files, or - for standard input; none to go on")
     option("--rounds", type=int, metavar="N", help="stop after this many rounds")
     option("--limit", type=int, metavar="N", help="stop after this many pages")
     option("--time-limit", type=_seconds, dest="time_limit_s", metavar="TIME", help="stop fetching after 90s, 10m, 2h")
     option("--pages", action="store_true", help="then bring the pages table up to date")
-    option("--refresh", action="store_true", help="check every known URL now")
+    option("--refresh", action="store_true", help="check every known URL, and robots.txt, now")
+    option("--accept", **accept)
     option("--add-days", **add_days)
 
     command("demo", "crawl a small bundled site on this machine", store="./demo-crawl")
 
     option = command("inject", "add seeds to the crawldb")
-    option("seeds", nargs="+", metavar="SEED", help="URLs, seed files and folders of them")
+    option("seeds", nargs="+", metavar="SEED", help="URLs, seed files, folders of them, or - for standard input")
     option("--update", action="store_true", help="give known URLs the seeds' metadata, score and interval")
     option("--overwrite", action="store_true", help="replace known URLs' rows")
 
@@ -83,6 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
     option("--top-n", type=int, metavar="N", help="URLs in the segment (default: generate.top_n)")
     option("--num-fetchers", type=int, metavar="N", help="fetch lists (default: one for each core)")
     option("--no-filter", action="store_false", dest="filtered", help="also take URLs that changed rules keep back")
+    option("--accept", **accept)
     option("--add-days", **add_days)
 
     command("fetch", "fetch a segment", segment=waiting)

@@ -9,10 +9,10 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from lakecrawl.display import counted, counts, printable, size
+from lakecrawl.display import counted, counts, describe_doubts, printable, size
 from lakecrawl.exports.records import plain_rows
-from lakecrawl.looks.reasons import in_words
 from lakecrawl.progress import Result
+from lakecrawl.reasons import in_words
 from lakecrawl.view import CrawlView
 
 COMMANDS = ("stats", "why", "show", "sql", "check", "report")
@@ -90,6 +90,7 @@ def _stats(facts: Result) -> list[str]:
     return [
         f"{counted(facts.urls, 'URL')} on {counted(facts.hosts, 'host')}, from {counted(facts.seeds, 'seed')}",
         *(f"  {name + ':':<10}{value}" for name, value in summary.items() if value),
+        *describe_doubts(facts.in_doubt),
         *_listing("Largest hosts", facts.top_hosts, "host", "urls", "held", "unfetched"),
         *_listing("Seeds, least fruitful first", facts.seed_outcomes, "url", "status", "reason", "pages"),
         *_listing("Latest segments", facts.segments[-LISTED:], "segment", "state", "generated", "pages"),
@@ -128,7 +129,7 @@ def _show(result: Result) -> list[str]:
 def _check(result: Result) -> list[str]:
     lines = _table(result.hops, ["url", "outcome", "http_status", "reason", "detail"])
     if result.rules:
-        lines.append(f"A crawl would not follow a link to it: {in_words(result.rules)[0]}.")
+        lines.append(f"A crawl would not follow a link to it: {in_words(result.rules, result.url)[0]}.")
     return [*lines, *_parsed(result), *_section("Text", (result.text or "")[:600].splitlines()[:LISTED])]
 
 

@@ -75,8 +75,7 @@ class Frontier:
         priority = FIRST if first else -datum.depth if self.by_depth else datum.score
         item = self._items.get(datum.url)
         if item is None:
-            site = self.site_of(datum.url)
-            if site is None or site.known is None or len(self._items) > MAX_QUEUED or _has(site.known, datum.url):
+            if not self._may_follow(datum.url):
                 return None
             item = Item(datum, priority, followed=True)
         elif item.waiting and (first or item.followed) and priority > item.priority:
@@ -85,6 +84,11 @@ class Frontier:
             return None
         self.add(item)
         return item
+
+    def guess(self, datum: Datum) -> None:
+        """Queue a URL that nothing links to, after all others, unless it is known already."""
+        if datum.url not in self._items and self._may_follow(datum.url):
+            self.add(Item(datum, -math.inf, followed=True, guess=True))
 
     def admit(self, item: Item, site: Site) -> bool:
         """Count a request against the budgets, or refuse it. Sitemaps are no pages."""
@@ -109,6 +113,10 @@ class Frontier:
         for queue in self.queues.values():
             for item in queue.drain():
                 yield queue, item
+
+    def _may_follow(self, url: str) -> bool:
+        site = self.site_of(url)
+        return not (site is None or site.known is None or len(self._items) > MAX_QUEUED or _has(site.known, url))
 
     def _spend(self, datum: Datum, site: Site, pages: int) -> None:
         self.allowance.pages -= pages

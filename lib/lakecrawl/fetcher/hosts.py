@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from lakecrawl.fetcher import robots
 from lakecrawl.urls.traps import VariantWatch
 
 FIRST_DEFERRAL_S = 300.0
@@ -29,9 +28,12 @@ class Origin:
     deferred_until: float | None = None
     # The site itself named the time, so nothing may bring it forward.
     asked_to_wait: bool = False
-
-    def has_fresh_robots(self, now: float) -> bool:
-        return self.robots_at is not None and now - self.robots_at < robots.MAX_AGE_S
+    # When robots.txt last held rules, as against an error or a notice.
+    rules_read_s: float | None = None
+    tried_sitemap: bool = False
+    # Answers in a row that turned us away for the same reason.
+    refusals: int = 0
+    refusal: str | None = None
 
     def defer(self, now: float, *, asked_s: float | None = None) -> None:
         wait_s = asked_s or min(FIRST_DEFERRAL_S * 4 ** min(self.deferrals, 9), MAX_DEFERRAL_S)
@@ -59,6 +61,7 @@ class Host:
             {name: _to_time(value) if name in _TIMES else value for name, value in asdict(origin).items()}
             for origin in self.origins.values()
         ]
+        details = {origin["origin"]: {name: origin.pop(name) for name in _DETAILS} for origin in origins}
         return {
             "host": self.host,
             "queue": self.queue,
@@ -69,6 +72,7 @@ class Host:
             "skipped": self.skipped,
             "origins": origins,
             "variants": json.dumps(vars(self.variants)) if self.variants.texts else None,
+            "origin_details": json.dumps(details),
         }
 
     @classmethod
@@ -77,10 +81,13 @@ class Host:
             entry["origin"]: Origin(**{k: v.timestamp() if v and k in _TIMES else v for k, v in entry.items()})
             for entry in row["origins"]
         }
+        for origin, details in json.loads(row["origin_details"] or "{}").items():
+            vars(origins[origin]).update(details)
         variants = VariantWatch(**json.loads(row["variants"] or "{}"))
         return cls(row["host"], row["queue"], origins, row["next_request_at"].timestamp(), row["delay_s"], 0, variants)
 
 
+_DETAILS = ("rules_read_s", "tried_sitemap", "refusals", "refusal")
 _TIMES = {entry.name for entry in fields(Origin) if entry.name.endswith(("_at", "_until"))}
 
 

@@ -13,13 +13,14 @@ from lakecrawl import plugins
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher.exchange import ACCEPT_ENCODING
 from lakecrawl.settings.schema import FetchSettings, HostSettings, Settings
-from lakecrawl.urls.hosts import authority_of, host_and_parents, host_of
+from lakecrawl.urls.hosts import closest_name, host_of
 
 
 @dataclass(frozen=True)
 class Login:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     prepare_session: Callable[[Any], object] | None = None
+    signed_in: bool = False
 
 
 class Identity:
@@ -47,12 +48,12 @@ class Identity:
         # A link or redirect must not take a secret to plain http or another port, unless the user wrote it so.
         named_with_port = name != host_of(f"http://{name}/")
         if origin == f"https://{host_of(url)}" or named_with_port or origin in self._seed_origins:
-            return Login(headers | self._logins[name].headers, self._logins[name].prepare_session)
+            login = self._logins[name]
+            return Login(headers | login.headers, login.prepare_session, self._hosts[name].has_credentials)
         return Login(headers)
 
     def _name_for(self, url: str) -> str | None:
-        names = [authority_of(url), *host_and_parents(host_of(url))] if self._hosts else []
-        return next((name for name in names if name in self._hosts), None)
+        return closest_name(url, self._hosts)
 
 
 def proxy_url(settings: FetchSettings) -> str | None:

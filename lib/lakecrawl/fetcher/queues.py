@@ -25,6 +25,8 @@ class Item:
     request_url: str | None = None
     # Its URL already has a row in this slice, which this turn is to overrule.
     revisit: bool = False
+    # A sitemap that nothing names. Unless it is there, no table hears of it.
+    guess: bool = False
     waiting: bool = False
 
 

@@ -17,6 +17,10 @@ Row = dict[str, Any]
 _OUTLINKS = "SELECT segment, source, link.* FROM (SELECT segment, url AS source, {}(outlinks) AS link FROM parse_data)"
 
 
+def _nulls(columns: list[pa.Field]) -> str:
+    return ", ".join(f"CAST(NULL AS {schemas.sql_type(entry.type)}) AS {entry.name}" for entry in columns)
+
+
 class Reader:
     """Queries keep to what both dialects share, and name their parameters as `:name`. `outlinks` has a row per link."""
 
@@ -71,8 +75,11 @@ class Reader:
             raise CrawlError(str(error), fix=f"the tables are outlinks, {', '.join(TABLES)}") from None
 
     def _add_view(self, table: Table, files: list[str]) -> None:
+        added = [entry for entry in table.columns if entry.name in schemas.ADDED_COLUMNS]
         if files:
-            source = duck.parquet(files, by_segment=table.by_segment)
+            source = duck.parquet(files, by_segment=table.by_segment, by_name=bool(added))
+            if added:
+                source = f"(FROM {source} UNION ALL BY NAME SELECT {_nulls(added)} WHERE false)"
         else:
             source = f"no_{table.name}"
             self._duckdb.register(source, table.schema.empty_table())
@@ -83,11 +90,17 @@ class Reader:
         if table is PARSE_DATA:
             self._duckdb.execute(f"CREATE VIEW outlinks AS {_OUTLINKS.format('unnest')}")
 
+    def _columns(self, table: Table) -> str:
+        """Looking does not migrate a store, so one of an older format may lack columns."""
+        is_current = self.store.info["format_version"] == schemas.FORMAT_VERSION
+        missing = [] if is_current else self.store.tables.missing_columns(table)
+        return f"*, {_nulls(missing)}" if missing else "*"
+
     def _in_spark(self, named: list[Table], query: str, limit: int | None) -> pa.Table:
         from pyspark.errors import AnalysisException
 
         tables = self.store.tables
-        views = [f"{table.name} AS (SELECT * FROM {tables.sql_name(table)})" for table in named]
+        views = [f"{table.name} AS (SELECT {self._columns(table)} FROM {tables.sql_name(table)})" for table in named]
         views += [f"outlinks AS ({_OUTLINKS.format('explode')})"] if PARSE_DATA in named else []
         text = f"WITH {', '.join(views)} ({query.strip().rstrip(';')}\n)" if views else query
         try:

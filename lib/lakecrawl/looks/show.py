@@ -26,8 +26,9 @@ def show(reader: Reader, url: str) -> Result:
     datum, history = datum_of(reader, url), history_of(reader, url)
     if not (datum or history):
         raise CrawlError(f"the crawl does not have {url}", fix="lakecrawl why URL says why")
-    stored = _latest(reader, "content", "headers, truncated", url, history)
-    parsed = _latest(reader, "parse_data", "*", url, history)
+    segments = _segments(reader, datum, history)
+    stored = _latest(reader, "content", "headers, truncated", url, segments)
+    parsed = _latest(reader, "parse_data", "*", url, segments)
     return Result(
         phase="show",
         url=url,
@@ -53,17 +54,24 @@ def cached_text(reader: Reader, url: str) -> str:
 
 
 def _required(reader: Reader, table: str, columns: str, url: str) -> Row:
-    if row := _latest(reader, table, columns, url, history_of(reader, url)):
+    if row := _latest(reader, table, columns, url, _segments(reader, datum_of(reader, url), history_of(reader, url))):
         return row
     raise CrawlError(f"{table} has nothing for {url}", fix="lakecrawl why URL says why")
 
 
-def _latest(reader: Reader, table: str, columns: str, url: str, history: list[Row]) -> Row | None:
+def _segments(reader: Reader, datum: Row | None, history: list[Row]) -> list[str]:
+    """The segments that may have the URL's current copy, latest first. Updatedb has turned down any later ones."""
+    current, waiting = datum and datum["content_segment"], [segment.segment for segment in reader.store.ledger.open()]
+    fetched = [attempt["segment"] for attempt in reversed(history) if attempt["outcome"] == "success"]
+    return [name for name in fetched if not current or name <= current or name in waiting]
+
+
+def _latest(reader: Reader, table: str, columns: str, url: str, segments: list[str]) -> Row | None:
     """Reads the URLs of one segment, and the other columns of one row group."""
     success = "AND http_status < 300" if table == "content" else ""
-    for attempt in reversed(history):
+    for segment in segments:
         query = f"SELECT {columns} FROM {table} WHERE segment = :segment AND url = :url {success}"
-        if attempt["outcome"] == "success" and (row := reader.first(query, segment=attempt["segment"], url=url)):
+        if row := reader.first(query, segment=segment, url=url):
             return row
     return None
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict
 from datetime import timedelta
 
+from lakecrawl.looks.findings import WANTED, sites_in_doubt
 from lakecrawl.looks.reader import Reader
 from lakecrawl.phases.sql import HELD_LIST
 from lakecrawl.progress import Result
@@ -20,9 +21,8 @@ def stats(reader: Reader) -> Result:
     horizons = {"now": 0, "within a day": 1, "within a week": 7, "within a month": 31}
     cases = " ".join(f"WHEN next_fetch_at <= :t{days} THEN '{name}'" for name, days in horizons.items())
     times = {f"t{days}": now + timedelta(days=days) for days in horizons.values()}
-    wanted = "filtered IS NULL AND coalesce(reason, '') NOT LIKE 'max_pages%'"
     due = reader.counts(
-        f"SELECT CASE {cases} ELSE 'later' END, count(*) FROM crawldb WHERE {wanted} GROUP BY 1", **times
+        f"SELECT CASE {cases} ELSE 'later' END, count(*) FROM crawldb WHERE {WANTED} GROUP BY 1", **times
     )
     totals = reader.first(
         "SELECT count(*) AS urls, count(DISTINCT host) AS hosts, count_if(hop_path = '') AS seeds FROM crawldb"
@@ -48,6 +48,7 @@ def stats(reader: Reader) -> Result:
                 LEFT JOIN (SELECT seed AS root, count(*) AS pages FROM crawldb WHERE {_HELD} GROUP BY 1) ON url = root
                 WHERE hop_path = '' ORDER BY pages, url LIMIT {LISTED_SEEDS}"""
         ),
+        in_doubt=sites_in_doubt(reader),
         segments=segments,
         due={name: due[name] for name in [*horizons, "later"] if name in due},
         bytes_on_disk={name: _size(str(store.folder / name)) for name in TABLES} if store.folder else {},

@@ -4,9 +4,9 @@ from lakecrawl.datum import HELD
 from lakecrawl.fetcher.robots import Rules, lines_for
 from lakecrawl.looks.inlinks import links_to
 from lakecrawl.looks.reader import Reader, Row
-from lakecrawl.looks.reasons import in_words
 from lakecrawl.looks.show import datum_of, history_of
 from lakecrawl.progress import Result
+from lakecrawl.reasons import doubt_in_words, in_words
 from lakecrawl.urls.hosts import host_of, origin_of
 from lakecrawl.urls.policy import LinkPolicy
 
@@ -36,11 +36,17 @@ class Story:
             self._lines.append(f"To change that: {self._change}.")
         status = datum["status"] if datum else None
         return Result(
-            phase="why", url=self._url, status=status, reason=self._reason, path=self._path, story=self._lines
+            phase="why",
+            url=self._url,
+            status=status,
+            reason=self._reason,
+            in_doubt=bool(datum and datum["doubt"]),
+            path=self._path,
+            story=self._lines,
         )
 
     def _because(self, statement: str, reason: str, detail: str | None = None) -> None:
-        words, self._change = in_words(reason)
+        words, self._change = in_words(reason, self._url)
         self._reason = reason
         detail = (
             self._robots_line() if reason == "robots_denied" else detail or self._policy.rule_behind(self._url, reason)
@@ -81,11 +87,12 @@ class Story:
     def _held(self, datum: Row, when: str | None, detail: str | None) -> None:
         self._lines.append(f"It was fetched; we last asked for it on {when}.")
         state = self._reader.first("SELECT verdict FROM page_state WHERE url = :url", url=self._url)
-        if datum["duplicate_of"]:
+        if datum["doubt"]:
+            self._doubted(datum)
+        elif datum["duplicate_of"]:
             self._because(f"It is not in pages, being a duplicate of {datum['duplicate_of']}", datum["reason"])
-        elif datum["noindex"]:
-            self._reason = "noindex"
-            self._lines.append("It is not in pages, because it says noindex.")
+        elif datum["noindex"] and not self._policy.ignores("noindex", self._url):
+            self._because("It is not in pages", "noindex")
         elif datum["reason"]:
             error = self._reader.first(
                 "SELECT error FROM parse_data WHERE segment = :s AND url = :url",
@@ -99,6 +106,11 @@ class Story:
             self._because(placed, state["verdict"])
         elif not datum["is_sitemap"]:
             self._lines.append("It is in pages." if state else "lakecrawl pages has not examined it yet.")
+
+    def _doubted(self, datum: Row) -> None:
+        self._because(f"Its site has been in doubt since {datum['doubted_at']:%Y-%m-%d %H:%M} UTC", datum["doubt"])
+        self._lines.append("The last good copy stays current until the change is confirmed.")
+        self._change = doubt_in_words(datum["doubt"], self._url)[1]
 
     def _unknown(self) -> None:
         reader, url = self._reader, self._url

@@ -13,6 +13,7 @@ from urllib.parse import urljoin
 
 import turbohtml
 from turbohtml import Element, PlainText
+from xxhash import xxh3_64_intdigest
 
 from lakecrawl.parsers import navigation, scripted_links
 from lakecrawl.parsers.dates import parse_date
@@ -58,6 +59,8 @@ class Document:
     needs_javascript: bool = False
     # Where a stub sends its reader at once by other means than meta["refresh"], as written.
     redirect: str | None = None
+    # A hash of the text with its indentation and blank lines, which `text` has lost.
+    layout: int = 0
 
 
 def extract(
@@ -73,7 +76,7 @@ def extract(
     linked_data = _json_ld(scripts)
     authors = chain(map(meta.get, _AUTHOR_KEYS), (_name(item.get("author")) for item in linked_data))
     published_at = _published_at(root, meta, linked_data)
-    text = tidy_lines(_visible_text(root))
+    text = tidy_lines(untidy := _visible_text(root))
     document = Document(
         text="\n".join(filter(None, [title, text])),
         title=title or None,
@@ -81,6 +84,7 @@ def extract(
         published_at=published_at,
         meta=meta,
         links=links,
+        layout=xxh3_64_intdigest(untidy.encode(errors="replace")),
     )
     if len(text) <= MAX_SHELL_TEXT and sum(rule is None for *_, rule in links) <= MAX_STUB_LINKS:
         is_shell = bool(scripts) and _is_shell(text, links)
@@ -223,12 +227,13 @@ def _scripted(element: Element, reference: str, rule: str | None) -> RawLink:
 def _anchors(root: Element) -> list[RawLink]:
     links: list[RawLink] = []
     first: dict[str, RawLink] = {}  # a link that comes again keeps its first anchor text
+    acting = scripted_links.acting_anchors(root)
     for element in root.iter_elements("a"):
         href = element.attr("href")
         if href is None and (href := element.attr("xlink:href")) is None:
             continue
         link, rel = first.get(href), element.attr("rel")
-        rule = _nofollow(rel) if rel else None
+        rule = (acting and acting.get(element)) or (_nofollow(rel) if rel else None)
         if link is None or not link[1] or link[3] != rule:
             anchor = " ".join(element.text.split())
             if not anchor:

@@ -10,13 +10,17 @@ from xxhash import xxh32_intdigest
 
 from lakecrawl.datum import Datum
 from lakecrawl.parsers.html import RawLink
-from lakecrawl.urls import traps
+from lakecrawl.parsers.scripted_links import OTHER_METHOD
+from lakecrawl.urls import link_rules, traps
 from lakecrawl.urls.hosts import origin_of
+from lakecrawl.urls.link_rules import UNSAFE_ACTION
 from lakecrawl.urls.normalise import has_other_scheme, has_session_id
 from lakecrawl.urls.policy import LinkPolicy
 
 MAX_LISTED_URL = 8192
 
+# One plain link to the same URL is enough to overrule these.
+_WEAK_RULES = ("nofollow", "embed", "form", "post_form", OTHER_METHOD)
 _NUMBER = re.compile(r"\d+")
 
 
@@ -49,9 +53,10 @@ def collect(
     urls, anchors, hops, skipped, counts = out.urls, out.anchors, out.hops, out.skipped, out.counts
     place: dict[str, int] = {}
     embeds, too_deep = policy.settings.scope.embeds, policy.is_too_deep(source.depth + 1)
-    known = policy.verdicts_on(origin)
+    known, obeys_nofollow = policy.verdicts_on(origin), not policy.ignores("nofollow", source.url)
+    reads_every_anchor = policy.has_credentials
     for (reference, anchor, hop, rule), count in Counter(links).items():
-        if "?" in reference or ";" in reference:
+        if has_query := "?" in reference or ";" in reference:
             out.session_ids += count * has_session_id(reference)
             reference = _encode_query(reference, encoding)
         url, reason = known.get(reference) or judge(reference, base, origin)
@@ -61,9 +66,16 @@ def collect(
             url = reference.strip()
         elif url == source.url:
             continue
-        if rule == "embed" and embeds:
+        if rule and (
+            (rule == "embed" and embeds)
+            or (rule == "nofollow" and not obeys_nofollow)
+            or (rule in (UNSAFE_ACTION, OTHER_METHOD) and policy.allows(UNSAFE_ACTION, url))
+        ):
             rule = None
-        if nofollow and not rule:
+        reads_anchor = (has_query or reads_every_anchor) and rule in (None, "nofollow") and reason != "invalid_url"
+        if reads_anchor and link_rules.may_name_action(anchor) and policy.acts(url, anchor=anchor):
+            rule = UNSAFE_ACTION
+        elif nofollow and obeys_nofollow and not rule:
             rule = "nofollow"
         index = place.get(url)
         if index is None:
@@ -71,14 +83,17 @@ def collect(
             urls.append(url[:MAX_LISTED_URL])
             anchors.append(anchor)
             hops.append(hop)
-            skipped.append(reason if reason == "invalid_url" else rule or reason)
+            skipped.append(reason if not rule or reason in ("invalid_url", UNSAFE_ACTION) else rule)
             counts.append(count)
-        elif not rule and skipped[index] in ("nofollow", "embed", "form", "post_form"):
-            # One plain link is enough, whatever else points the same way.
+        elif rule == UNSAFE_ACTION:
+            skipped[index] = rule
+        elif not rule and skipped[index] in _WEAK_RULES:
             anchors[index], hops[index], skipped[index], counts[index] = anchor, hop, reason, count
         elif hop == hops[index] and (not rule or rule == skipped[index]):
             counts[index] += count
             anchors[index] = anchors[index] or anchor
+    if OTHER_METHOD in skipped:
+        skipped[:] = [UNSAFE_ACTION if reason == OTHER_METHOD else reason for reason in skipped]
     cap = policy.settings.parse.max_outlinks
     if too_deep or policy.ignores_by_site or len(urls) > cap:
         for index in out.followed():
@@ -107,11 +122,18 @@ def cut_endless_chain(out: Outlinks, source: Datum, limit: int) -> tuple[dict[st
         elif not numbers or not numbers <= set(_NUMBER.findall(url, url.index("/", 8))):
             others.append(traps.without_tokens(url))  # a month's own days do not count
     others_hash = xxh32_intdigest(" ".join(others).encode())
-    hops = source.pattern_hops + 1 if others_hash == source.via_links or not others else 1
+    hops = source.pattern_hops + 1 if others_hash == (source.via_links or 0) % 2**32 or not others else 1
     for index in onward:
         if hops > limit or (hops > 1 and traps.is_far_future(out.urls[index])):
             out.skipped[index] = "trap_endless_pattern"
     return {out.urls[index]: hops for index in onward}, others_hash
+
+
+def repeats_its_way_in(out: Outlinks, source: Datum) -> bool:
+    """Whether a relative link led into this page's folder, and the page has that link again."""
+    above = traps.folder_of(source.via or source.url)
+    step = source.url.removeprefix(above)
+    return step != source.url and "/" in step.partition("?")[0] and traps.folder_of(source.url) + step in out.urls
 
 
 def _encode_query(reference: str, encoding: str | None) -> str:

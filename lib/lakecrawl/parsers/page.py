@@ -6,13 +6,13 @@ from datetime import datetime
 
 from xxhash import xxh32_intdigest
 
-from lakecrawl.datum import Datum
-from lakecrawl.parsers import bodies, documents, feeds, html, navigation, outlinks, sitemaps
+from lakecrawl.datum import PARSER_FAILURES, PARTIAL, Datum
+from lakecrawl.parsers import bodies, documents, feeds, html, navigation, notices, outlinks, sitemaps
 from lakecrawl.parsers.bodies import Body, decode_text
 from lakecrawl.parsers.directives import robots_directives
 from lakecrawl.parsers.html import Document
 from lakecrawl.parsers.outlinks import Outlinks
-from lakecrawl.parsers.signatures import signature
+from lakecrawl.parsers.signatures import fingerprint, signature
 from lakecrawl.parsers.trees import build_tree
 from lakecrawl.plugins import PluginError
 from lakecrawl.settings import Settings
@@ -54,13 +54,28 @@ class Page:
     modified_at: dict[str, datetime] = field(default_factory=dict)
     pattern_hops: dict[str, int] = field(default_factory=dict)
     other_links: int | None = None
-    # What the page shows, for telling URL variants apart.
     fingerprint: int | None = None
+    # What the page shows, for telling URL variants apart.
+    variant_hash: int | None = None
+
+    @property
+    def reason(self) -> str | None:
+        """The error without its detail."""
+        return self.error and self.error.partition(":")[0]
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether the parser failed, so that nothing is known of the page."""
+        return self.reason in PARSER_FAILURES and not self.document.text
+
+    @property
+    def short_fingerprint(self) -> int:
+        return (self.fingerprint or 0) >> 32
 
 
 def failed_page(payload: Payload, error: str) -> Page:
     url = payload.datum.url
-    return Page(url, signature("body", url, payload.body, ""), error=error[:300], truncated=payload.truncated)
+    return Page(url, signature("body", url, payload.body, Document()), error=error[:300], truncated=payload.truncated)
 
 
 def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
@@ -78,13 +93,34 @@ def parse_page(payload: Payload, policy: LinkPolicy) -> Page:
         _add_entries(page, listing, datum, policy)
     else:
         _add_document(page, body, policy)
+        page.fingerprint = fingerprint(datum.url, page.document.text)
         _add_links(page, payload, policy)
-    page.signature = signature(settings.parse.signature, datum.url, body.content, page.document.text)
+        if notice := _notice(page, datum, body, settings):
+            page.error, page.redirect_to, page.special = notice, None, {}
+            page.outlinks.skipped = [reason or notice for reason in page.outlinks.skipped]
+    page.signature = signature(settings.parse.signature, datum.url, body.content, page.document)
+    if payload.truncated and not body.cut and len(payload.body) < max_bytes:
+        page.signature = PARTIAL + page.signature
+    page.document.links = []
     if traps.may_be_variant(datum.url) and page.document.text:
         images = [url for url, hop in zip(page.outlinks.urls, page.outlinks.hops, strict=True) if hop == "E"]
         shown = page.document.text + " ".join(url.partition("?")[0] for url in images)
-        page.fingerprint = xxh32_intdigest(shown.encode())
+        page.variant_hash = xxh32_intdigest(shown.encode())
     return page
+
+
+def _notice(page: Page, datum: Datum, body: Body, settings: Settings) -> str | None:
+    """The key of NOT_THE_PAGE that says what this answer is, if it is no page."""
+    out = page.outlinks
+    if not (body.content or page.redirect_to) or body.content.isspace():
+        return "empty_body"
+    if page.fingerprint and datum.via_hash == page.short_fingerprint and outlinks.repeats_its_way_in(out, datum):
+        out.skipped = [reason or "trap_repeated_segments" for reason in out.skipped]
+        return "soft_404"
+    if not settings.parse.detect_notices or body.media_type not in (bodies.HTML, bodies.TEXT):
+        return None
+    leads_to = page.redirect_to and not notices.notice_at(page.url) and notices.notice_at(page.redirect_to)
+    return leads_to or notices.notice_in(datum, body.content, page.document)
 
 
 def read_document(url: str, body: Body, policy: LinkPolicy) -> Document | None:
@@ -145,8 +181,8 @@ def _add_links(page: Page, payload: Payload, policy: LinkPolicy) -> None:
     out = page.outlinks = outlinks.collect(
         document.links, datum, base, policy, encoding=document.encoding, nofollow=nofollow
     )
-    document.links = []
-    page.pattern_hops, page.other_links = outlinks.cut_endless_chain(out, datum, policy.settings.traps.max_pattern_hops)
+    page.pattern_hops, other_links = outlinks.cut_endless_chain(out, datum, policy.settings.traps.max_pattern_hops)
+    page.other_links = page.short_fingerprint << 32 | (other_links or 0)
     _add_redirect(page, payload, base, policy)
 
 
@@ -221,12 +257,13 @@ def _add_entries(page: Page, entries: list[sitemaps.Entry], datum: Datum, policy
         if entry.is_sitemap:
             target = datum.child(url, "M")
             target.depth, target.is_sitemap, target.pattern_hops = datum.depth, True, datum.pattern_hops + 1
-            _add_special(
-                page, target, "M", "trap_sitemap_nesting" if datum.pattern_hops >= MAX_SITEMAP_NESTING else None
-            )
+            too_deep = datum.pattern_hops >= MAX_SITEMAP_NESTING
+            _add_special(page, target, "M", "trap_sitemap_nesting" if too_deep else policy.sitemap_refusal(url))
             continue
         if reason == "out_of_scope" and is_listed_by_seed(url, datum.hop_path + "M", datum.url):
             reason = policy.filter_refusal(url)
         page.outlinks.add(url, "M", reason or ("max_depth" if policy.is_too_deep(datum.depth + 1) else None))
         if entry.modified_at:
             page.modified_at[url] = entry.modified_at
+    if page.outlinks.urls and not page.special and None not in page.outlinks.skipped:
+        page.error = "nothing_in_scope"

@@ -7,8 +7,10 @@ from urllib.parse import unquote
 from turbohtml import Element
 
 from lakecrawl.parsers import navigation
+from lakecrawl.urls.link_rules import UNSAFE_ACTION
 
-UNSAFE = "unsafe_action"
+# As UNSAFE_ACTION, but a plain link to the same URL shows that a GET only reads.
+OTHER_METHOD = "other_method"
 
 # The element, its reference, and the rule that forbids following it.
 Found = tuple[Element, str, str | None]
@@ -16,6 +18,10 @@ Found = tuple[Element, str, str | None]
 # Matching the start of an href is far quicker than searching it.
 _CLICKABLE = """[onclick*=location], [onclick*=open], [data-href], [data-url], [data-link],
     a[href^="javascript:" i], a[href^=" j" i]"""
+_MAY_ACT = """a:is([onclick], [data-method], [data-confirm], [data-turbo-method], [data-turbo-confirm], [data-post],
+    [data-ajax-method], [data-ajax-confirm], [data-confirm-message], [hx-post], [hx-put], [hx-patch], [hx-delete],
+    [hx-confirm], [up-method], [up-confirm], [class*=confirm], [data-toggle=confirmation])"""
+_SENDS = re.compile(r"(?:data-)?hx-(?:post|put|patch|delete)|data-post")
 _URL_OPTIONS = 'option[value*="/"], option[value*="."], option[value*="?"]'
 _ROW_TAGS = frozenset(["tr", "td", "li", "div", "article", "section"])
 _RESOURCE_TAGS = frozenset(["img", "link", "script", "style", "source", "video", "audio", "form", "use"])
@@ -36,9 +42,14 @@ def find(root: Element) -> Iterator[Found]:
         if data and element.tag not in _RESOURCE_TAGS and _is_url(data.strip()):
             references.append(data)
         if references:
-            rule = UNSAFE if navigation.acts(code) or _is_marked_as_action(element) else None
+            rule = _action_rule(element, code)
             # A handler that repeats the href adds no link.
             yield from ((element, reference, rule) for reference in references if rule or reference != href)
+
+
+def acting_anchors(root: Element) -> dict[Element, str]:
+    """Find the `a` elements on which a click does more than navigate, each with its rule."""
+    return {a: rule for a in root.select(_MAY_ACT) if (rule := _action_rule(a, a.attr("onclick") or ""))}
 
 
 def in_jump_menu(menu: Element) -> Iterator[Found]:
@@ -47,7 +58,7 @@ def in_jump_menu(menu: Element) -> Iterator[Found]:
     if not options or "+" in code:  # then a value is only part of a URL
         return
     navigates = bool(_GOES_TO_VALUE.search(code))
-    rule = UNSAFE if navigation.acts(code) else None
+    rule = UNSAFE_ACTION if navigation.acts(code) else None
     if not rule and not navigates and menu.closest('form[method="post" i]'):
         rule = "post_form"
     for option in options:
@@ -60,7 +71,7 @@ def in_scripts(scripts: Iterable[str]) -> Iterator[tuple[str, str | None]]:
     """Yield each literal target of some scripts, with the rule that forbids following it."""
     for code in scripts:
         if targets := navigation.script_targets(code):
-            rule = UNSAFE if navigation.acts(code) else None
+            rule = UNSAFE_ACTION if navigation.acts(code) else None
             yield from ((target, rule) for target in targets)
 
 
@@ -74,12 +85,10 @@ def _is_url(value: str) -> bool:
     return len(value) <= 2048 and bool(_IS_URL.fullmatch(value))
 
 
-def _is_marked_as_action(element: Element) -> bool:
-    """Tell whether attributes such as `data-confirm` or `data-method` make a click do more than navigate."""
-    for name in element.attrs:
-        value = (element.attr(name) or "").lower()
-        if "confirm" in name or (name.endswith("-method") and value != "get"):
-            return True
-        if "confirm" in value and (name == "class" or name.endswith(("-target", "-toggle"))):
-            return True
-    return False
+def _action_rule(element: Element, code: str) -> str | None:
+    """The rule for an element whose attributes give a method, or whose click asks for confirmation or submits."""
+    values = {name: (element.attr(name) or "").lower() for name in element.attrs}
+    if any(_SENDS.fullmatch(name) or (name.endswith("-method") and v not in ("get", "")) for name, v in values.items()):
+        return OTHER_METHOD
+    styling = " ".join(value for name, value in values.items() if name.endswith(("class", "-target", "-toggle")))
+    return UNSAFE_ACTION if "confirm" in " ".join([*values, styling]) or navigation.acts(code) else None

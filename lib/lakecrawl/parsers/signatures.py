@@ -1,22 +1,64 @@
 """Signatures tell whether a page has changed, or copies another.
 
-The kinds are Nutch's. The hash is XXH3-128, because MD5 would take a tenth of the time that a page costs.
+Apart from `content`, the kinds are Nutch's. The hash is XXH3-128, because MD5 would take a tenth of the time
+that a page costs.
 """
 
 import re
 from collections import Counter
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+
+from lakecrawl.parsers.html import Document, RawLink
 
 QUANT_RATE = 0.01
+SHORT_TEXT = 1500
 
 _WORD = re.compile(r"[^\W_]{3,}")
+# A request id, a time or an address.
+_GENERATED = re.compile(r"\b(?=[a-z-]{0,40}+\d)[0-9a-z:.-]{6,}", re.I | re.ASCII)
+# In a query: a token, a timestamp or a random number, as against an id that somebody counted up to.
+_VOLATILE_VALUE = re.compile(r"(?<=[?&=])(?:[\d.]{9,}|(?=[\w%+/-]{0,40}?\d)[\w%+/.-]{10,}|[\w%+/-]{20,})=*(?![^&\n])")
+_SESSION_IN_PATH = re.compile(r";\w*sess\w*=[^?\n]*", re.I)
+_CODE = re.compile(r"\.(?:m?js|css|woff2?|ico|json|webmanifest)\b")
+_STATED = ("description", "robots", "refresh")
 
 
-def signature(kind: str, url: str, body: bytes, text: str) -> str:
+def signature(kind: str, url: str, body: bytes, document: Document) -> str:
     """An empty text or profile falls back to the body, and an empty body to the URL, so they match nothing else."""
-    summary = "" if kind == "body" else text if kind == "text" else text_profile(text)
-    return xxh3_128_hexdigest(summary.encode() or body or url.encode())
+    if kind == "content":
+        # Only HTML has a layout. What sets one shell of a JavaScript app apart from another is in its scripts.
+        summary = content_of(document) if document.layout and document.text and not document.needs_javascript else ""
+    else:
+        summary = "" if kind == "body" else document.text if kind == "text" else text_profile(document.text)
+    return xxh3_128_hexdigest(summary.encode(errors="replace") or body or url.encode())
+
+
+def content_of(document: Document) -> str:
+    """What a reader gets: the text, and where links and pictures lead. Needs the document's links."""
+    targets = [link[0] for link in document.links if link[3] is None or _is_shown(link)]
+    steady = [_steady(target) if "?" in target or ";" in target or "#" in target else target for target in targets]
+    return "\n".join(
+        [document.title or "", str(document.layout), *(document.meta.get(name, "") for name in _STATED), *steady]
+    )
+
+
+def _is_shown(link: RawLink) -> bool:
+    return link[3] == "nofollow" or (link[3] == "embed" and not _CODE.search(link[0]))
+
+
+def _steady(target: str) -> str:
+    path, mark, query = _SESSION_IN_PATH.sub("", target.partition("#")[0]).partition("?")
+    return path + _VOLATILE_VALUE.sub("", mark + query)
+
+
+def fingerprint(url: str, text: str) -> int | None:
+    """Hash the text without what a notice says of the request: its path and, in a short text, generated ids."""
+    path = url[url.index("/", 8) :]
+    if len(path) > 1:
+        text = text.replace(path, "")
+    steady = _GENERATED.sub("", text) if len(text) <= SHORT_TEXT else text
+    return xxh3_64_intdigest(steady.encode(errors="replace")) >> 1 if text else None
 
 
 def text_profile(text: str) -> str:

@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakecrawl.fetcher.connections import Unreachable, look_up
-from lakecrawl.phases.sql import HELD_LIST, for_arrow, later, site_of, sql_time
+from lakecrawl.phases.sql import HELD_LIST, by_host, for_arrow, later, site_of, sql_time
 from lakecrawl.scoring import Opic
 from lakecrawl.settings import Settings
-from lakecrawl.store.schemas import CRAWL_GENERATE, DATUM_NAMES, sql_text
+from lakecrawl.store.schemas import CRAWL_GENERATE, DATUM_NAMES
 from lakecrawl.store.tables import Report
 
 # A fetch list takes this many more URLs of a host for each that was refused without a request last time.
@@ -82,11 +82,7 @@ def within_budgets(
 
 def within_time_box(rows: DataFrame, hosts: DataFrame, settings: Settings, box_s: float) -> DataFrame:
     """No queue gets more than it can fetch in the round, nor more than generate.max_count."""
-    delay = str(settings.fetch.delay_s)
-    for name, host in sorted(settings.hosts.items(), key=lambda entry: len(entry[0])):
-        if host.delay_s is not None:
-            matches = f"endswith('.' || host, {sql_text('.' + name)}) OR contains(url, {sql_text(f'//{name}/')})"
-            delay = f"IF({matches}, {host.delay_s}, {delay})"
+    delay = by_host(settings, lambda host: host.delay_s, settings.fetch.delay_s)
     known = rows.join(hosts.select("host", "delay_s", "skipped"), "host", "left")
     fits = f"floor({box_s} / greatest({delay}, delay_s, 1e-9)) + 1 + {SKIPPED_GROWTH} * coalesce(skipped, 0)"
     key = "domain" if settings.fetch.queue_by == "domain" else "site"

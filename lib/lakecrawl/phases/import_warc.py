@@ -16,7 +16,7 @@ from lakecrawl.datum import Datum
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher.engine import Followed
 from lakecrawl.fetcher.exchange import Request, Response
-from lakecrawl.fetcher.outcomes import Attempt, outcome_of
+from lakecrawl.fetcher.outcomes import SUCCESS_STATUSES, Attempt, outcome_of
 from lakecrawl.parsers import warc
 from lakecrawl.parsers.dates import parse_date
 from lakecrawl.parsers.discoveries import Discoveries
@@ -157,7 +157,7 @@ def _status(head: Any) -> int | None:
 
 
 def _kind(url: str, status: int, head: Any) -> Kind:
-    if status in (200, 203):
+    if status in SUCCESS_STATUSES:
         return Kind.PAGE
     location = head.get_header("Location") if 300 <= status < 400 else None
     if location and normalise(location, url) != url:

@@ -3,12 +3,13 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.phases.sql import HELD_LIST
+from lakecrawl.phases.sql import HELD_LIST, sql_list
 from lakecrawl.store.schemas import LINK_STATE, LINKDB
 
 MAX_DOUBLINGS = 6
 
-_READER_CAN_FOLLOW = "hop IN ('L', 'R') AND coalesce(skipped, '') NOT IN ('nofollow', 'form', 'invalid_url')"
+_NO_LINK = sql_list(["nofollow", "form", "invalid_url", "unsafe_action"])
+_READER_CAN_FOLLOW = f"hop IN ('L', 'R') AND coalesce(skipped, '') NOT IN {_NO_LINK}"
 
 
 def aliases(crawldb: DataFrame) -> DataFrame | None:

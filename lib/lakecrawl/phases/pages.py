@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from lakecrawl.parsers.corpus import Stored, page_row, unreadable
 from lakecrawl.parsers.sandbox import map_safely
+from lakecrawl.phases.sql import ignores
 from lakecrawl.settings import Settings
 from lakecrawl.store.schemas import PAGES, TEXT, ddl, sql_text
 from lakecrawl.urls.policy import LinkPolicy
@@ -25,11 +26,16 @@ _WORTH_A_CHANGE = "title, text, main_text, markdown, fields, keywords, noai, tdm
 def candidates(crawldb: DataFrame, hosts: DataFrame, settings: Settings) -> DataFrame:
     """Live, distinct pages, each with a `version` that changes whenever its row could."""
     # Imported pages have no `via`, and stay although they are outside the scope.
-    live = "status IN ('fetched', 'notmodified') AND NOT (noindex OR is_sitemap) AND (filtered IS NULL OR via IS NULL)"
+    live = "status IN ('fetched', 'notmodified') AND NOT is_sitemap AND (filtered IS NULL OR via IS NULL)"
+    live += f" AND (NOT noindex OR {ignores(settings, 'noindex')})"
     signals = hosts.selectExpr("inline(origins)").where("content_signal IS NOT NULL").select("origin", "content_signal")
     rows = crawldb.where(live).join(signals, F.expr("substring_index(url, '/', 3) = origin"), "left")
     rules = sql_text(repr((settings.focus, settings.pages, settings.parse.parser)))
-    version = f"xxhash64(to_json(array(signature, canonical, opt_outs, content_signal, {rules}))) AS version"
+    # The user's own fields may come from markup that the signature leaves out.
+    copy = (
+        "signature || content_segment" if settings.pages.fields and settings.parse.signature != "body" else "signature"
+    )
+    version = f"xxhash64(to_json(array({copy}, canonical, opt_outs, content_signal, {rules}))) AS version"
     return rows.selectExpr("url", "content_segment AS segment", "opt_outs", "content_signal", version, *_FROM_CRAWLDB)
 
 

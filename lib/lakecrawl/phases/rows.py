@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakecrawl.datum import PAGE_OUTCOMES, Datum, Outcome
+from lakecrawl.datum import NOT_THE_PAGE, PAGE_OUTCOMES, Datum, Outcome
 from lakecrawl.fetcher.engine import Followed
 from lakecrawl.fetcher.outcomes import Attempt
 from lakecrawl.parsers.bodies import split_content_type
@@ -95,22 +95,25 @@ class Recorder:
         counts["pages"] += attempt.outcome in PAGE_OUTCOMES and not is_sitemap
         if attempt.reason and not attempt.again:
             counts["reasons"][attempt.reason] += 1
-        if page:
+        if page and attempt.outcome is Outcome.SUCCESS:
             self.page(page)
+        elif page:
+            self._signature(page)
+
+    def _signature(self, page: Page) -> None:
+        row = {"url": page.url, "kind": "signature", "canonical": page.canonical, "refresh_to": page.redirect_to}
+        row |= {"opt_outs": ",".join(name for name in page.robots if name in ("noai", "tdm-reservation")) or None}
+        facts = {"noindex": "noindex" in page.robots, "is_sitemap": page.is_sitemap, "error": page.reason}
+        self.add(CRAWL_PARSE, row | facts | signature_of(page))
 
     def page(self, page: Page) -> None:
-        document, out, counts = page.document, page.outlinks, self.counts
-        error = page.error and page.error.partition(":")[0]
+        document, out, counts, error = page.document, page.outlinks, self.counts, page.reason
         data = vars(document) | {"url": page.url, "robots": page.robots, "outlinks": out, "error": page.error}
         data |= {"media_type": page.media_type, "truncated": page.truncated, "keywords": page.keywords}
         self.add(PARSE_DATA, data, len(out.urls) * LINK_BYTES + sum(map(len, document.meta.values())))
-        if document.text or not (page.is_sitemap or error):
+        if (document.text or not (page.is_sitemap or error)) and error not in NOT_THE_PAGE:
             self.add(PARSE_TEXT, {"url": page.url, "text": document.text}, len(document.text))
-        signed = {"url": page.url, "kind": "signature", "signature": page.signature, "canonical": page.canonical}
-        signed["opt_outs"] = ",".join(name for name in page.robots if name in ("noai", "tdm-reservation")) or None
-        self.add(
-            CRAWL_PARSE, signed | {"noindex": "noindex" in page.robots, "is_sitemap": page.is_sitemap, "error": error}
-        )
+        self._signature(page)
         counts["parsed"] += 1
         counts["skipped_links"].update(filter(None, out.skipped))
         if out.session_ids:
@@ -132,6 +135,10 @@ class Recorder:
         del self._sizes[table]
         arrays = [_array([row.get(entry.name) for row in rows], entry) for entry in schema]
         self._full.append((table.name, pa.RecordBatch.from_arrays(arrays, schema=schema)))
+
+
+def signature_of(page: Page) -> dict[str, Any]:
+    return {"signature": page.signature, "text_length": len(page.document.text), "fingerprint": page.fingerprint}
 
 
 def link_rows(found: list[Found]) -> pa.RecordBatch:

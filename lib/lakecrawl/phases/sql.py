@@ -1,10 +1,11 @@
 """Small helpers for SQL expressions. Spark is not imported, so that the commands that only look can use them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from lakecrawl.datum import HELD
+from lakecrawl.settings.schema import HostSettings, Settings
 from lakecrawl.store.schemas import Table, sql_text, sql_type
 
 if TYPE_CHECKING:
@@ -30,6 +31,21 @@ def site_of(host: str) -> str:
 def host_of(url: str) -> str:
     # Without a backslash, which Spark and DuckDB read differently. An IPv6 address ends at its bracket.
     return f"regexp_extract({url}, '//([^/]*]|[^/:]*)', 1)"
+
+
+def by_host(settings: Settings, value_of: Callable[[HostSettings], object | None], default: object) -> str:
+    """The value that the closest entry of [hosts] gives a row's `url` and `host`."""
+    value = str(default)
+    for name, host in sorted(settings.hosts.items(), key=lambda entry: len(entry[0])):
+        if (own := value_of(host)) is not None:
+            matches = f"endswith('.' || host, {sql_text('.' + name)}) OR contains(url, {sql_text(f'//{name}/')})"
+            value = f"IF({matches}, {own}, {value})"
+    return value
+
+
+def ignores(settings: Settings, directive: str) -> str:
+    """Whether hosts."NAME".ignore lists the directive for a row's `url` and `host`."""
+    return by_host(settings, lambda host: directive in host.ignore, False)
 
 
 def rows_of(table: Table, rows: "DataFrame", values: dict[str, str], otherwise: str = "`{}`") -> "DataFrame":

@@ -15,9 +15,11 @@ class Event(StrEnum):
     FAILED = "failed"
     GAVE_UP = "gave_up"
     DEFERRED = "deferred"
+    DOUBTED = "doubted"
 
 
 # updatedb turns a success with the old signature into UNCHANGED, and the last retry into GAVE_UP.
+# An answer that is not yet believed is DOUBTED, and leaves every status as it is.
 EVENT_OF = {
     Outcome.SUCCESS: Event.CHANGED,
     Outcome.NOT_MODIFIED: Event.UNCHANGED,
@@ -49,4 +51,4 @@ TRANSITIONS = {
     (Status(before), Event(event)): Status(after)
     for before, *row in _ROWS
     for event, after in zip(_EVENTS, row, strict=True)
-}
+} | {(status, Event.DOUBTED): status for status in Status}

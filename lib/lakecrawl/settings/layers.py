@@ -74,6 +74,13 @@ def without(layer: Layer, names: Iterable[str]) -> Layer:
     return layer
 
 
+def names_code(key: Key) -> bool:
+    """Whether the setting, or anything under it, can name a plug-in."""
+    if key[0] == "hosts":
+        return key[2:3] in ((), ("session",))
+    return key[0] == "plugins" or key[:2] in (("scoring",), ("scoring", "scorer"))
+
+
 def resolve(layer: Layer) -> Settings:
     return build(_nest(layer), "the store's remembered settings")
 

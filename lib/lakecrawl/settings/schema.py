@@ -46,7 +46,9 @@ class ScopeSettings:
     include: tuple[Regex, ...] = setting((), "If any are given, a URL must match one of these regexes")
     exclude: tuple[Regex, ...] = setting((), "A URL that matches one of these regexes is skipped")
     embeds: bool = setting(False, "Also fetch images, scripts and styles")
-    sitemaps: bool = setting(True, "Read the sitemaps that robots.txt names")
+    sitemaps: bool = setting(True, "Read the sitemaps that robots.txt names, or else try /sitemap.xml once")
+    allow_actions: tuple[Regex, ...] = setting((), "Regexes of URLs to fetch although they seem to act on the site")
+    allow_tools: tuple[Regex, ...] = setting((), "The same for edit forms, histories, old revisions and the like")
 
 
 @dataclass(frozen=True)
@@ -110,13 +112,23 @@ class HostSettings:
     basic_env: Variable | None = setting(None, "Variable holding user:password", example="SITE_LOGIN")
     bearer_env: Variable | None = setting(None, "Variable holding a bearer token", example="SITE_TOKEN")
     session: Plugin | None = setting(None, "Function that prepares the host's requests.Session", example="site:log_in")
+    ignore: tuple[Literal["nofollow", "noindex", "robots.txt"], ...] = setting(
+        (), "For a site that is yours: any of nofollow, noindex and robots.txt"
+    )
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.headers_env or self.cookies_env or self.basic_env or self.bearer_env or self.session)
 
 
 @dataclass(frozen=True)
 class ParseSettings:
     parser: Literal["turbohtml", "html5lib"] = setting("turbohtml", "The HTML tree builder")
     timeout_s: float = setting(30.0, "A page that takes longer to parse is recorded as failed", least=0.01, most=DAY_S)
-    signature: Literal["body", "text", "profile"] = setting("body", "What decides that a page is unchanged or a copy")
+    signature: Literal["content", "body", "text", "profile"] = setting(
+        "content", "What decides that a page is unchanged or a copy"
+    )
+    detect_notices: bool = setting(True, "Know browser checks, maintenance notices and soft 404s by their words")
     max_outlinks: int = setting(50_000, "Distinct links followed from one page; the rest are listed as skipped")
     ignore_tags: tuple[Literal["a", "area", "form", "frame", "iframe", "img", "link", "script", "source"], ...] = (
         setting((), "Tags whose links are left out")
@@ -135,6 +147,7 @@ class RecrawlSettings:
     min_interval_s: float = setting(3600.0, "Adapting never shortens an interval below this")
     max_interval_s: float = setting(90.0 * DAY_S, "Adapting never stretches one beyond this", most=36_500 * DAY_S)
     max_retries: int = setting(3, "Failed visits, a day apart, before a URL that we never held is gone", least=1)
+    confirm_s: float = setting(5.0 * DAY_S, "A site-wide loss of pages is believed once it has lasted this long")
 
 
 @dataclass(frozen=True)

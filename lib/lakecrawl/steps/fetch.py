@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from lakecrawl.errors import CrawlError
 from lakecrawl.fetcher.access import access_for
 from lakecrawl.fetcher.engine import Plan
+from lakecrawl.fetcher.expiry import Expiry
 from lakecrawl.fetcher.frontier import Allowance
 from lakecrawl.phases import fetch as phase
 from lakecrawl.phases.signals import Signals
@@ -34,8 +35,9 @@ def fetch(
     box_s: float,
     limit: int | None = None,
     meter: Meter | None = None,
+    expiry: Expiry | None = None,
 ) -> Result:
-    """`limit` bounds the segment's pages."""
+    """Fetch a segment. `limit` bounds its pages."""
     segment = context.pick(name, "fetch", (State.GENERATED, State.FETCHING), ())
     if segment is None:
         return Result(phase="fetch", segment=None, pages=0)
@@ -53,7 +55,7 @@ def fetch(
         if not sizes:
             break
         allowances = _allowances(context, segment, sizes, limit)
-        plan, waits = _plan(context, segment, left_s), _waits(context, segment)
+        plan, waits = _plan(context, segment, left_s, expiry), _waits(context, segment)
         shares_disk = context.store.tables.is_local or session.runs_here(context.store.tables.spark)
         job = phase.Slice(plan, allowances, _signals(context), waits, shares_disk, resumed)
         reports = _run_slice(context, segment, pending, job, meter, left_s)
@@ -96,7 +98,7 @@ def _allowances(context: Context, segment: Segment, sizes: dict[int, int], limit
     return {number: Allowance(pages[number], new_pages[number], followed[number]) for number in sizes}
 
 
-def _plan(context: Context, segment: Segment, left_s: float) -> Plan:
+def _plan(context: Context, segment: Segment, left_s: float, expiry: Expiry | None) -> Plan:
     settings, scorer = context.settings, context.scorer
     identity, network = access_for(settings, [seed for seed, _ in context.seed_roots()])
     # A task can order new links only by score or depth, and cannot know shortest paths or a host's count.
@@ -114,6 +116,8 @@ def _plan(context: Context, segment: Segment, left_s: float) -> Plan:
         round_started_at=segment.fetch_started_at.timestamp(),
         more_slices=left_s > settings.fetch.slice_s,
         dumps=cloudpickle.dumps,
+        expiry=expiry
+        or Expiry(segment.generated_at.timestamp(), (segment.clock - segment.generated_at).total_seconds()),
     )
 
 

@@ -163,4 +163,7 @@ def inject(context: Context, found: SeedList, mode: phase.Mode) -> Result:
 def unknown_seed(context: Context, found: SeedList) -> str | None:
     """One of the given seeds that is not a seed of this store."""
     seeds = as_frame(context, found).where("url IS NOT NULL")
-    return one(seeds.join(context.crawldb().where("hop_path = ''"), "url", "left_anti"), "min(url)")
+    known = context.crawldb().where("hop_path = ''").select("url")
+    # Format 1 stored seeds with their tracking parameters.
+    known = known.union(phase.seeds_from_frame(known.where("contains(url, '?')"), context.rules.rewrite).select("url"))
+    return one(seeds.join(known, "url", "left_anti"), "min(url)")

@@ -106,7 +106,9 @@ def _update(context: Context, todo: DataFrame, segments: list[str]) -> tuple[int
         tables.merge(PAGES, changes, "url", delete_when="verdict != 'wanted'")
     verdicts = extracted.selectExpr("url", "IF(needs_javascript, 'needs_javascript', verdict) AS verdict")
     state = todo.join(verdicts, "url", "left").selectExpr(
-        "url", "version", "coalesce(verdict, 'other_type') AS verdict"
+        "url",
+        "IF(verdict = 'error', NULL, version) AS version",  # so that it is tried again
+        "coalesce(verdict, 'other_type') AS verdict",
     )
     tables.merge(PAGE_STATE, state, "url")
     return written, dropped

@@ -1,13 +1,16 @@
 """The crawl loop: rounds of generate, fetch, parse and updatedb until nothing is due or a bound is reached."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
+from lakecrawl.fetcher.expiry import Expiry
 from lakecrawl.phases.generate import Due
 from lakecrawl.progress import Result
+from lakecrawl.settings import DAY_S
 from lakecrawl.steps import fetch, generate, graph, parse, update
 from lakecrawl.steps.context import Context, timed
 from lakecrawl.steps.watch import Meter
@@ -86,7 +89,7 @@ class Run:
             self._overhead_s = time.monotonic() - began - fetched_s
         update.explain_spent_budgets(context)
         result = self._summary(stopped)
-        context.store.note(run=None)
+        context.store.note(run=None, accepted=None)
         return result
 
     def _generate(self) -> Segment | None:
@@ -106,7 +109,7 @@ class Run:
         """Take the segment through its remaining phases, and return the seconds spent fetching."""
         context, name, fetched_s = self._context, segment.segment, 0.0
         if segment.state in (State.GENERATED, State.FETCHING):
-            left = self._pages_left()
+            left, bounds = self._pages_left(), self._bounds
             step = partial(
                 fetch.fetch,
                 context,
@@ -115,6 +118,7 @@ class Run:
                 box_s=max(self._box_s(), 0),
                 limit=None if left is None else left + segment.pages,
                 meter=self._meter,
+                expiry=Expiry(self._started_at.timestamp(), math.inf if bounds.refresh else bounds.add_days * DAY_S),
             )
             fetched_s = timed(context, "fetch", step).seconds
         if segment.state == State.FETCHED:
@@ -144,6 +148,7 @@ class Run:
             phase="crawl",
             stopped=stopped,
             rounds=len(segments),
+            segments=[segment.segment for segment in segments],
             pages=self._pages(),
             bytes=sum(segment.bytes for segment in segments),
             **totals,

@@ -34,6 +34,7 @@ def refilter(context: Context, *, dry_run: bool = False) -> Result:
             context.update_crawldb(verdicts)
         if added:
             add_links(context, links)
+        context.update_crawldb(phase.due_under_new_rules(context.crawldb(), policy, utc_now()))
         # An open segment may still bring links that the old rules judged.
         if not any(segment.slices for segment in context.store.ledger.open()):
             context.store.note(rules=_digest(context))

@@ -7,12 +7,14 @@ from pyspark.sql import DataFrame
 from lakecrawl.phases import dedup as dedup_phase
 from lakecrawl.phases import hostdb
 from lakecrawl.phases import updatedb as phase
+from lakecrawl.phases.doubts import first_soft_404s
+from lakecrawl.phases.sql import ignores
 from lakecrawl.progress import Result
-from lakecrawl.steps import history
+from lakecrawl.steps import doubts, history
 from lakecrawl.steps.context import Context, one
 from lakecrawl.steps.parse import parse
 from lakecrawl.store.ledger import Segment, State, utc_now
-from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, CRAWLDB, HOSTDB, STATUSES
+from lakecrawl.store.schemas import CRAWL_FETCH, CRAWL_PARSE, CRAWLDB, HOSTDB, PARSE_DATA, PARSE_TEXT, STATUSES
 from lakecrawl.store.tables import WORTH_NARROWING
 
 
@@ -43,6 +45,8 @@ def _apply(context: Context, segment: Segment, additions: bool) -> None:
     store = context.store
     store.ledger.mark(segment, State.UPDATING)
     fetches, parses = context.scan(CRAWL_FETCH, segment), context.scan(CRAWL_PARSE, segment)
+    if (doubted := doubts.judge(context, segment, fetches, parses)) is not None:
+        parses = doubts.without_doubted_links(context, doubted, parses)
     change = partial(
         phase.updatedb,
         fetches=fetches,
@@ -52,13 +56,18 @@ def _apply(context: Context, segment: Segment, additions: bool) -> None:
         recrawl=context.settings.recrawl,
         scorer=context.scorer,
         additions=additions,
+        doubts=doubted,
     )
     was_counted = store.info.get("hostdb_counts") == _count_stamp(context)
     gains = store.tables.revise(CRAWLDB, fetches.select("url").union(parses.select("url")), change, ["host", "status"])
+    revised = _count_stamp(context)
+    if doubted is not None:
+        doubts.add_controls(context, segment, doubted)
+    if "soft_404" in segment.reasons:
+        context.update_crawldb(first_soft_404s(context.crawldb()))
     if store.info.get("deduplicated"):
-        revised = _count_stamp(context)
         context.update_crawldb(dedup_phase.release_orphans(context.crawldb()))
-        was_counted &= _count_stamp(context) == revised
+    was_counted &= _count_stamp(context) == revised
     update_hostdb(context, gains if was_counted else None)
     store.mark_end_of(segment, updated_at=utc_now())
     history.trim(context)
@@ -89,11 +98,27 @@ def statuses(context: Context) -> dict[str, int]:
 
 def dedup(context: Context, group: str = "none") -> Result:
     context.store.note(deduplicated=group)
-    verdicts = dedup_phase.dedup(context.crawldb(), group, context.rules.focus.unkept_extensions).localCheckpoint()
+    verdicts = dedup_phase.dedup(
+        context.crawldb(),
+        group,
+        context.rules.focus.unkept_extensions,
+        unlike=_unlike_their_canonical(context),
+        ignores_noindex=ignores(context.settings, "noindex"),
+    ).localCheckpoint()
     if not verdicts.isEmpty():
         context.update_crawldb(verdicts)
         update_hostdb(context)
     return Result(phase="dedup", duplicates=statuses(context).get("duplicate", 0))
+
+
+def _unlike_their_canonical(context: Context) -> DataFrame | None:
+    pairs = dedup_phase.canonical_pairs(context.crawldb()).localCheckpoint(eager=False)
+    segments = {name for row in pairs.select("segment", "canonical_segment").distinct().collect() for name in row}
+    if not segments:
+        return None
+    context.suit_to(PARSE_TEXT, PARSE_DATA)
+    texts = context.store.tables.scan(PARSE_TEXT, sorted(segments))
+    return dedup_phase.unlike_their_canonical(pairs, texts).localCheckpoint()
 
 
 def explain_spent_budgets(context: Context) -> None:

@@ -46,7 +46,9 @@ def rollback(context: Context, name: str) -> Result:
         if segment.updated_at and target.updated_at and segment.updated_at > target.updated_at:
             segment.state, segment.updated_at, segment.versions = State.PARSED.value, None, {}
     ledger.save()
-    store.note(rolling_back=None)
+    held = [kind for since, kind in store.info.get("signatures", []) if since <= target.versions[CRAWLDB.name]]
+    signatures = [*store.info.get("signatures", []), *([tables.version(CRAWLDB), kind] for kind in held[-1:])]
+    store.note(rolling_back=None, signatures=signatures)
     return Result(phase="rollback", to=target.segment, undone=undone)
 
 
@@ -135,10 +137,10 @@ def parse_again(context: Context, name: str | None) -> Result:
     else:
         names = sorted(row[0] for row in context.crawldb().select("content_segment").distinct().collect() if row[0])
     # Slices below zero tell each parsing from the last.
-    number, parsed = store.info.get("reparse_slice", 0) - 1, 0
+    number, parsed, kept = store.info.get("reparse_slice", 0) - 1, 0, 0
     store.note(reparse_slice=number, linkdb_matches_state=False)
     tables.overwrite(PAGE_STATE, tables.frame(PAGE_STATE.columns, []))
-    work = partial(parse_phase.parse_payloads, context.link_policy(), context.scorer)
+    work = partial(parse_phase.parse_payloads, context.link_policy(), context.scorer, again=True)
     context.suit_to(CONTENT)
     for segment in names:
         datums = context.crawldb().join(tables.scan(CONTENT, [segment]).select("url"), "url", "left_semi")
@@ -146,7 +148,10 @@ def parse_again(context: Context, name: str | None) -> Result:
             Step("reparse", segment, number, {}), parse_phase.payloads(tables.scan(CONTENT, [segment]), datums), work
         )
         parsed += sum(report["counts"]["parsed"] for report in staged.reports if "counts" in report)
+        kept += sum(len(report.get("kept", ())) for report in staged.reports)
         context.watcher.advancing(f"parse  {parsed:,} pages")
+    if kept:
+        context.watcher.note(f"warning: the parser failed on {kept:,} pages, which keep what was read of them before")
     found = tables.scan(CRAWL_PARSE, names).where(f"slice = {number}")
     context.update_crawldb(phase.reparsed(context.crawldb(), found))
     rules.add_links(context, found.where("kind = 'link'"))

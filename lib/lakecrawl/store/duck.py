@@ -20,11 +20,11 @@ def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def parquet(paths: Sequence[str | Path], *, by_segment: bool = False) -> str:
+def parquet(paths: Sequence[str | Path], *, by_segment: bool = False, by_name: bool = False) -> str:
     """SQL that reads these files, of which there must be some. DuckDB takes every path for a pattern."""
     listed = ", ".join(quoted(re.sub(r"[*?\[]", r"[\g<0>]", str(path))) for path in paths)
     by_folder = "true, hive_types = {'segment': VARCHAR}" if by_segment else "false"
-    return f"read_parquet([{listed}], hive_partitioning = {by_folder})"
+    return f"read_parquet([{listed}], hive_partitioning = {by_folder}, union_by_name = {by_name})"
 
 
 def write_gains(before: Sequence[str | Path], after: Sequence[str | Path], names: list[str], target: Path) -> None:

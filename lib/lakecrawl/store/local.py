@@ -67,6 +67,10 @@ class LocalTables(Tables):
     def column_names(self, table: Table) -> list[str]:
         return [entry.name for entry in self.log(table).latest().schema().fields]
 
+    def add_missing_columns(self, table: Table) -> None:
+        if missing := self.missing_columns(table):
+            self.log(table).add_columns(missing)
+
     def create(self, table: Table) -> None:
         if not self.exists(table):
             self.log(table).create(table)

@@ -48,6 +48,12 @@ class Log:
             configuration=properties,
         )
 
+    def add_columns(self, columns: list[pa.Field]) -> None:
+        from deltalake import Schema
+
+        self._for_writing().alter.add_columns(Schema.from_arrow(pa.schema(columns)).fields)
+        flush(self._entry(self.latest().version()))
+
     def latest(self) -> "DeltaTable":
         """Only new commits are read, so that the length of a log does not weigh on every step."""
         if self._delta is None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +13,8 @@ from lakecrawl.store import schemas
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 BATCH_BYTES = 4 * 2**20
 # Rows that repeat take next to no room in a file, and their whole size in a batch.
@@ -37,6 +39,13 @@ def rows_in(paths: Sequence[str | Path]) -> int:
 def _rows_in_file(path: str) -> int:
     """No file is ever changed, and no name is used twice."""
     return pq.read_metadata(path).num_rows
+
+
+def conformed(rows: Rows, schema: pa.Schema) -> Rows:
+    """Cast the rows to the schema, with nulls for the columns that an older file lacks."""
+    for entry in list(schema)[rows.num_columns :]:
+        rows = rows.append_column(entry, pa.nulls(rows.num_rows, entry.type))
+    return rows.cast(schema)
 
 
 def batches_in(paths: list[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from lakecrawl.datum import Datum, Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 2 added these at the ends of their tables. Files that format 1 wrote lack them, and read as null there.
+ADDED_COLUMNS = frozenset(["text_length", "fingerprint", "doubt", "doubted_at", "refresh_to", "origin_details"])
 
 TEXT, INT, LONG, REAL, BOOL, BYTES = pa.string(), pa.int32(), pa.int64(), pa.float64(), pa.bool_(), pa.binary()
 TIME = pa.timestamp("us", "UTC")
@@ -99,7 +101,7 @@ CRAWLDB = Table(
         column("attempts", INT, "Failed requests in the visit now going on"),
         column("http_status", INT, "Of the last response"),
         column("redirect_to", TEXT, "Where it redirects"),
-        column("signature", TEXT, "Hash of the last body, text or text profile; null if never fetched"),
+        column("signature", TEXT, "Hash of what parse.signature names; null if never fetched; partial: for a cut copy"),
         column("changed_at", TIME, "When the signature last changed"),
         column("content_segment", TEXT, "The segment that has its latest content and parse"),
         column("etag", TEXT, "Sent back in If-None-Match"),
@@ -112,14 +114,19 @@ CRAWLDB = Table(
         column("is_sitemap", BOOL, "A sitemap or feed, not a page"),
         column("scope_root", TEXT, "What a seed, or its redirect, adds to the scope"),
         column("pattern_hops", INT, "Links in a row within one URL pattern, or a sitemap's nesting"),
-        column("via_links", LONG, "Hash of the other links on the page before, for spotting endless chains"),
+        column("via_links", LONG, "Hashes of the text and other links of the page before, for spotting traps"),
         column("metadata", TEXTS, "The seed file's key=value fields"),
         column("updated_by", TEXT, "The last segment applied to the row"),
+        column("text_length", INT, "Characters in its text"),
+        column("fingerprint", LONG, "Hash of its text, without its own path or, in a short text, generated ids"),
+        column("doubt", TEXT, "The kind of answer that its site now gives and that is not yet believed"),
+        column("doubted_at", TIME, "When that answer first came, by the clock of --add-days"),
     ],
     best_first="score",
 )
 DATUM_NAMES = [entry.name for entry in fields(Datum)]
 DATUM = CRAWLDB.pick(*DATUM_NAMES)
+SIGNATURE_NAMES = ["signature", "text_length", "fingerprint"]
 LINK_NAMES = ["seed", "depth", "hop_path", "via", "scope_root", "pattern_hops", "via_links", "metadata"]
 
 CRAWL_GENERATE = segment_table(
@@ -206,6 +213,8 @@ CRAWL_PARSE = segment_table(
         *CRAWLDB.pick(
             "signature", "canonical", "noindex", "opt_outs", "is_sitemap", "host", "domain", "lastmod", *LINK_NAMES
         ),
+        *CRAWLDB.pick("text_length", "fingerprint"),
+        column("refresh_to", TEXT, "Where the page sends a browser at once, by a refresh or a script"),
     ],
 )
 ORIGIN = pa.struct(
@@ -228,6 +237,7 @@ HOST_STATE = [
         "origins", list_of(ORIGIN), "For each scheme and port: its robots.txt, and why and until when it is put off"
     ),
     column("variants", TEXT, "What has been learnt of its URL variants, as JSON"),
+    column("origin_details", TEXT, "For each origin, as JSON: refusals in a row, and what we asked for and when"),
 ]
 STATE_NAMES = [entry.name for entry in HOST_STATE]
 CRAWL_HOSTS = segment_table("crawl_hosts", "A host's state at the end of a slice, on its way to hostdb", HOST_STATE)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakecrawl.store import duck, schemas
-from lakecrawl.store.reading import rows_in
+from lakecrawl.store.reading import conformed, rows_in
 from lakecrawl.store.schemas import Table
 
 FILE_ROWS = 1_000_000
@@ -107,10 +107,10 @@ def _read(table: Table, path: str) -> Iterator[pa.RecordBatch]:
         chunk.path_in_schema: chunk.total_uncompressed_size for chunk in map(group.column, range(group.num_columns))
     }
     texts = [entry.name for entry in table.columns if entry.type == schemas.TEXT]
-    repeating = [name for name in texts if sizes[name] < REPEATING_BYTES * group.num_rows]
+    repeating = [name for name in texts if name in sizes and sizes[name] < REPEATING_BYTES * group.num_rows]
     coded = pa.dictionary(schemas.INT, schemas.TEXT)
     schema = pa.schema(entry.with_type(coded) if entry.name in repeating else entry for entry in table.columns)
     file = pq.ParquetFile(path, metadata=facts, read_dictionary=repeating, coerce_int96_timestamp_unit="us")
     for number in range(facts.num_row_groups):  # each has dictionaries of its own
         for rows in file.iter_batches(GROUP_ROWS, [number], use_threads=False):
-            yield rows.cast(schema)
+            yield conformed(rows, schema)

@@ -15,7 +15,9 @@ from lakecrawl.errors import CrawlError
 from lakecrawl.store.ledger import Ledger, Segment, State
 from lakecrawl.store.local import LocalTables
 from lakecrawl.store.locks import FileLock, Lease
+from lakecrawl.store.migrations import migrate
 from lakecrawl.store.schemas import (
+    ADDED_COLUMNS,
     FORMAT_VERSION,
     PARSE_DATA,
     PARSE_TEXT,
@@ -23,6 +25,7 @@ from lakecrawl.store.schemas import (
     STORE_INFO,
     TABLES,
     WHOLE_TABLES,
+    sql_text,
 )
 from lakecrawl.store.tables import Staged, Step, Tables, Work
 
@@ -96,6 +99,8 @@ class Store:
             try:
                 if "format_version" not in self.info:
                     self._create_tables()
+                elif self.info["format_version"] < FORMAT_VERSION:
+                    migrate(self)
                 self._finish(self.tables.staged())
                 yield
             finally:
@@ -104,12 +109,16 @@ class Store:
 
     def _create_tables(self) -> None:
         for table in TABLES.values():
-            if self.tables.exists(table) and self.tables.column_names(table) != table.names:
+            older = [name for name in table.names if name not in ADDED_COLUMNS]
+            if self.tables.exists(table) and self.tables.column_names(table) not in (table.names, older):
                 raise CrawlError(
                     f"{self.location} already has another table named {table.name}", fix="use a new --store"
                 )
         for table in TABLES.values():
-            self.tables.create(table)
+            if self.tables.exists(table):  # from a start that was cut short
+                self.tables.add_missing_columns(table)
+            else:
+                self.tables.create(table)
         self.note(format_version=FORMAT_VERSION, id=uuid.uuid4().hex)
 
     def run(self, step: Step, rows: "DataFrame", work: Work) -> Staged:
@@ -133,8 +142,11 @@ class Store:
             for table in SEGMENT_TABLES:
                 self.tables.publish(staged, table)
             step, written = staged.step, {report.get("table") for report in staged.reports}
-            for table in (PARSE_TEXT, PARSE_DATA) if step.kind == "reparse" and PARSE_DATA.name in written else ():
-                self.tables.delete(table, f"segment = '{step.segment}' AND slice != {step.slice}")
+            if step.kind == "reparse" and PARSE_DATA.name in written:
+                kept = ", ".join(map(sql_text, ["", *(url for r in staged.reports for url in r.get("kept", ()))]))
+                for table in (PARSE_TEXT, PARSE_DATA):
+                    older = f"segment = '{step.segment}' AND slice != {step.slice}"
+                    self.tables.delete(table, f"{older} AND url NOT IN ({kept})")
             self.ledger.record(staged)
         if staged or self.tables.is_local:
             self.tables.clear_staged()

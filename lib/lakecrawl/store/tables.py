@@ -105,15 +105,33 @@ class Tables:
     def column_names(self, table: Table) -> list[str]:
         return self.read(table).columns
 
+    def missing_columns(self, table: Table) -> list[pa.Field]:
+        present = self.column_names(table)
+        return [entry for entry in table.columns if entry.name not in present]
+
+    def add_missing_columns(self, table: Table) -> None:
+        if missing := self.missing_columns(table):
+            self.spark.sql(f"ALTER TABLE {self.sql_name(table)} ADD COLUMNS ({_commented(missing)})")
+
+    def widen_staging(self) -> None:
+        """Give the staging table's structs the columns that their tables have gained."""
+        if self.exists(STAGING):
+            structs: Any = self.read(STAGING).schema
+            missing = [
+                f"{table.name}.{schemas.ddl([entry])}"
+                for table in SEGMENT_TABLES
+                for entry in table.task_schema
+                if entry.name not in structs[table.name].dataType.names
+            ]
+            if missing:
+                self.spark.sql(f"ALTER TABLE {self.sql_name(STAGING)} ADD COLUMNS ({', '.join(missing)})")
+
     def create(self, table: Table) -> None:
         if self._schema:
             self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema_name()}")
-        columns = ", ".join(
-            f"{schemas.ddl([entry])} COMMENT {sql_text(entry.metadata[b'comment'].decode())}" for entry in table.columns
-        )
         properties = ", ".join(f"'{key}' = '{value}'" for key, value in (PROPERTIES | table.properties).items())
         self.spark.sql(
-            f"CREATE TABLE IF NOT EXISTS {self.sql_name(table)} ({columns}) USING DELTA "
+            f"CREATE TABLE IF NOT EXISTS {self.sql_name(table)} ({_commented(table.columns)}) USING DELTA "
             f"{'PARTITIONED BY (segment)' if table.by_segment else ''} "
             f"COMMENT {sql_text(table.description)} TBLPROPERTIES ({properties})"
         )
@@ -229,6 +247,7 @@ class Tables:
             self._merge_back(table, self.read(table), self.read(table, version))
         else:
             self.spark.sql(f"RESTORE TABLE {self.sql_name(table)} TO VERSION AS OF {version}")
+            self.add_missing_columns(table)  # a RESTORE brings back the schema too
 
     def _merge_back(self, table: Table, now: "DataFrame", then: "DataFrame") -> None:
         """A RESTORE would put every row of every touched file into the change feed."""
@@ -277,6 +296,10 @@ class Tables:
 
     def _schema_name(self) -> str:
         return ".".join(f"`{part}`" for part in (self._schema or "").split("."))
+
+
+def _commented(columns: list[pa.Field]) -> str:
+    return ", ".join(f"{schemas.ddl([c])} COMMENT {sql_text(c.metadata[b'comment'].decode())}" for c in columns)
 
 
 def _widen(work: Work, step: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

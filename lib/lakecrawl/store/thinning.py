@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakecrawl.store import schemas
+from lakecrawl.store.reading import conformed
 from lakecrawl.store.task_files import open_writer
 
 
@@ -31,5 +32,5 @@ def _copy_without(source: Path, places: np.ndarray, target: Path, table: schemas
         for number in range(file.num_row_groups):
             here, stays = np.split(stays, [file.metadata.row_group(number).num_rows])
             if here.any():
-                rows = file.read_row_group(number, schema.names, use_threads=False).cast(schema)
+                rows = conformed(file.read_row_group(number, schema.names, use_threads=False), schema)
                 writer.write_table(rows if here.all() else rows.filter(here))

@@ -1,7 +1,7 @@
 """The parts of a normalised URL that name its site."""
 
 import ipaddress
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 
 from publicsuffixlist import PublicSuffixList
@@ -50,6 +50,17 @@ def host_and_parents(host: str) -> Iterator[str]:
     if not address_of(host):
         while host := host.partition(".")[2]:
             yield host
+
+
+def closest_name(url: str, names: Collection[str]) -> str | None:
+    """The name that fits the URL best: HOST:PORT, then its host, then each parent domain."""
+    candidates = [authority_of(url), *host_and_parents(host_of(url))] if names else []
+    return next((name for name in candidates if name in names), None)
+
+
+def is_public_suffix(name: str) -> bool:
+    """Whether the name is one under which anybody may register, such as org or github.io."""
+    return _suffixes(True).publicsuffix(name, accept_unknown=False) == name
 
 
 @cache

@@ -15,7 +15,13 @@ _SESSION_PARAMETER = re.compile(
     re.I,
 )
 _SESSION_IN_PATH = re.compile(r";(?:j|php)?sess(?:ion)?id=[^/;]*|/\((?:[a-z]\([0-9a-z]{24}\))+\)(?=/)", re.I)
-_MAYBE_SESSION = re.compile(r"sess|sid=|zenid=|cfid=|cftoken=|/\(", re.I)
+# These tell a site's statistics where a visitor came from, and never choose the page.
+_TRACKING_PARAMETER = re.compile(
+    r"(?:amp;)?(?:(?:utm|mtm|hsa)_\w+|pk_(?:campaign|kwd|keyword|source|medium|content|cid)|gad_(?:source|campaignid)"
+    r"|(?:g|d|fb|ms|y|tw|tt)cli?k?id|gclsrc|[gw]braid|srsltid|igshid|li_fat_id|mc_[ce]id|mkt_tok|vero_(?:id|conv)"
+    r"|_g[al]|_hs(?:enc|mi)|__hs(?:tc|sc|fp)|hsctatracking|oly_(?:anon|enc)_id|_openstat|s_kwcid|wt\.mc_id)(?:=|$)",
+    re.I,
+)
 # Most links are already in normal form, and matching this is five times quicker than finding that out.
 _PLAIN_PATH = r"(?:/(?!\.)[\w\-.~,:@!+]*)+"
 _is_plain_path = re.compile(_PLAIN_PATH, re.ASCII).fullmatch
@@ -47,8 +53,8 @@ def normalise(reference: str, base: str | None = None) -> str | None:
         return None
     path_at = url.index("/", 8)
     path, _, query = _TO_ESCAPE.sub(_escape, url[path_at:]).partition("?")
-    parameters = [parameter for parameter in query.split("&") if parameter]
-    if _MAYBE_SESSION.search(path) or _MAYBE_SESSION.search(query):
+    parameters = [parameter for parameter in query.split("&") if parameter and not _TRACKING_PARAMETER.match(parameter)]
+    if _may_have_session_id(f"{path}?{query}"):
         parameters = [parameter for parameter in parameters if not _SESSION_PARAMETER.fullmatch(parameter)]
         if (bare := _SESSION_IN_PATH.sub("", path)) != path:
             # Taking a part out can uncover a dot segment.
@@ -70,10 +76,15 @@ def request_form(reference: str, base: str | None = None) -> str | None:
 
 
 def has_session_id(reference: str) -> bool:
-    if not _MAYBE_SESSION.search(reference):
+    if not _may_have_session_id(reference):
         return False
     path, _, query = reference.partition("#")[0].partition("?")
     return bool(_SESSION_IN_PATH.search(path)) or any(map(_SESSION_PARAMETER.fullmatch, query.split("&")))
+
+
+def _may_have_session_id(text: str) -> bool:
+    text = text.lower()  # far quicker than a regex that ignores case
+    return "sess" in text or "id=" in text or "cftoken=" in text or "/(" in text
 
 
 def has_other_scheme(reference: str) -> bool:

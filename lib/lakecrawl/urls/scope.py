@@ -1,5 +1,6 @@
 """Which URLs belong to the crawl, given its seeds."""
 
+import re
 from collections import Counter
 
 from lakecrawl.urls.hosts import authority_of, domain_of, host_of, origin_of, same_owner, without_www
@@ -14,6 +15,7 @@ class Scope:
         self.moved: dict[str, list[str]] = {}
         self._roots = set(roots)
         self._keys = Counter(map(self._key, self._roots))
+        self._top_folders: dict[str, set[str]] | None = None
 
     @classmethod
     def of(cls, mode: str, roots: list[tuple[str, str]]) -> "Scope":
@@ -45,6 +47,20 @@ class Scope:
     def describe(self) -> list[str]:
         return sorted(self._keys)
 
+    def is_named_in(self, url: str) -> bool:
+        """Whether the URL's path has the name of the top folder of a root on its site, as /sitemap-docs.xml does."""
+        site, _, path = without_www(url.partition("//")[2].lower()).partition("/")
+        if self._top_folders is None:
+            self._top_folders = {}
+            for name, folder, *_ in (key.lower().split("/") for key in self._keys if self.mode == "prefix"):
+                self._top_folders.setdefault(name, set()).add(folder)
+        return any(folder and folder in path for folder in self._top_folders.get(site, ()))
+
+    def has_root_under(self, url: str) -> bool:
+        """Whether a seed, or its redirect, starts with this URL. The scheme and www. do not count."""
+        start = without_www(url.partition("//")[2].lower()).rstrip("/")
+        return any(re.match(rf"https?://(?:www\.)?{re.escape(start)}(?:[/?]|$)", root, re.I) for root in self._roots)
+
     def root_after_redirect(self, seed: str, target: str) -> str | None:
         """The root that a seed's redirect adds: only within its domain, or when it is the only seed."""
         if self.seed_count > 1 and not same_owner(seed, target):
@@ -58,6 +74,7 @@ class Scope:
         if root in self._roots and not replaces:
             return False
         self.moved.setdefault(seed, []).append(root)
+        self._top_folders = None
         if replaces:
             self._roots.remove(seed)
             self._keys -= Counter([self._key(seed)])

@@ -14,6 +14,7 @@ FUTURE_YEARS = 25
 SAME_TEXT_WITH_TOKEN = 5
 MAX_WATCHED_PATTERNS = 1000
 MAX_WATCHED_VALUES = 500
+VERDICT_MAX_AGE_S = 7 * 86_400
 
 _RUN_THREE_TIMES = re.compile(r"((?:/[^/]+){2,8})\1\1(?:/|$)")
 # Long, with letters and digits mixed, as generated identifiers are and words are not.
@@ -63,6 +64,10 @@ def may_be_variant(url: str) -> bool:
     return "?" in url or bool(_TOKEN.search(url, url.index("/", 8)))
 
 
+def folder_of(url: str) -> str:
+    return url[: url.partition("?")[0].rindex("/") + 1]
+
+
 def without_tokens(url: str) -> str:
     return _TOKEN.sub("0", url)
 
@@ -75,9 +80,12 @@ class VariantWatch:
     texts: dict[str, list[int]] = field(default_factory=dict)
     # path -> [variants fetched, then a hash of each distinct name=value]
     facets: dict[str, list[int]] = field(default_factory=dict)
+    # When the first of these was noted.
+    since: float = 0.0
 
-    def observe(self, url: str, fingerprint: int) -> None:
+    def observe(self, url: str, fingerprint: int, now: float) -> None:
         """Note a page that was fetched for the first time."""
+        self.since = self.since or now
         for family in self._families(url):
             seen = _remember(self.texts, family, [fingerprint, 0, 0])
             seen[:] = [fingerprint, seen[1] + 1, seen[2]] if seen[0] == fingerprint else [fingerprint, 1, 1]

@@ -1,5 +1,12 @@
 """Each reason in plain words, with the setting that would change it."""
 
+from lakecrawl.urls.hosts import host_of
+
+_IF_YOURS = "if the site is yours, add --set 'hosts.\"{host}\".ignore=%s'"
+_ACCEPT = "if the change is real, run lakecrawl crawl --accept {host}"
+_ACCEPTABLE = {"http_400", "http_401", "http_404", "http_410", "soft_404", "sign_in_page", "empty_body", "noindex"}
+_ACCEPTABLE |= {"robots_denied"}
+
 # reason: (what happened, what would change it)
 REASONS: dict[str, tuple[str, str | None]] = {
     "waiting": ("its turn has not come yet", "run lakecrawl crawl again, with a higher --limit if you gave one"),
@@ -10,7 +17,29 @@ REASONS: dict[str, tuple[str, str | None]] = {
     "not_included": ("it matches nothing in scope.include", "change scope.include"),
     "max_depth": ("it is too many links from a seed", "raise scope.max_depth"),
     "max_outlinks": ("the page has too many links", "raise parse.max_outlinks, then run parse --again"),
-    "nofollow": ("the link or its page says nofollow", "inject it as a seed"),
+    "nofollow": ("the link or its page says nofollow", _IF_YOURS % '["nofollow"]'),
+    "noindex": ("it says noindex", _IF_YOURS % '["noindex"]'),
+    "nofollow noindex": ("it says nofollow and noindex", _IF_YOURS % '["nofollow", "noindex"]'),
+    "unsafe_action": ("it seems to act on the site", "if it only reads, add a regex for it to scope.allow_actions"),
+    "not_content": ("it is a tool, or another view of a page", "add a regex for it to scope.allow_tools"),
+    "no_links": ("it has no links", "give the site's sitemap or more of its pages as seeds"),
+    "bot_challenge": ("the site blocks us with a browser check", "ask its owner to let this crawler in"),
+    "site_blocks_us": ("the site blocks us: it answers 403 to everything", "ask its owner to let this crawler in"),
+    "maintenance_notice": ("the answer is a maintenance notice", "crawl again later"),
+    "sign_in_page": ("the site asks us to sign in", "give credentials under [hosts]"),
+    "session_lost": ("the session was lost: the site asks us to sign in", "renew the credentials under [hosts]"),
+    "empty_body": ("the answer is empty", "crawl again later"),
+    "soft_404": ("the answer is a not-found page with status 200", None),
+    "cut_transfer": ("the transfer broke off in the body", "crawl again later"),
+    "redirect": ("the answer is a redirect", _ACCEPT),
+    "same_page": ("pages that differed now all show the same", _ACCEPT),
+    "shrunk": ("the answer has lost most of its text", _ACCEPT),
+    "nothing_in_scope": ("the sitemap lists nothing in scope", "widen scope.mode"),
+    "sitemap_not_sampled": ("sitemaps like it listed nothing in scope", "inject it as a seed"),
+    "tls_incomplete_chain": (
+        "the server leaves out its intermediate certificate",
+        "ask its owner to send the whole chain, or add that certificate to fetch.ca_file",
+    ),
     "embed": ("it is an image, script or style", "set scope.embeds = true"),
     "form": ("it is a form's action", "set parse.follow_forms = true"),
     "post_form": ("it is the action of a POST form, which is never sent", None),
@@ -26,7 +55,7 @@ REASONS: dict[str, tuple[str, str | None]] = {
     "trap_session_id": ("it seems to differ from other URLs only by a session id", "raise traps.max_same_text"),
     "trap_query_variants": ("it is one of endless variants of a query", "raise the limits in [traps]"),
     "trap_sitemap_nesting": ("sitemap indexes nest too deep", "inject it as a seed"),
-    "robots_denied": ("robots.txt forbids it", "ask the site's owner"),
+    "robots_denied": ("robots.txt forbids it", _IF_YOURS % '["robots.txt"]'),
     "crawl_delay_too_long": ("robots.txt asks for a very long Crawl-delay", "raise fetch.max_crawl_delay_s"),
     "private_address": ("its host has a private address", "list the host in fetch.private_hosts"),
     "retry_after": ("the site asked us to stay away for a while", "crawl again later, or raise fetch.max_wait_s"),
@@ -55,9 +84,17 @@ _NUTCH_FILES = ("regex_urlfilter", "domain_urlfilter", "domain_denylist", "prefi
 REASONS |= {name: ("a Nutch filter file refuses it", f"edit the file named by nutch.{name}") for name in _NUTCH_FILES}
 
 
-def in_words(reason: str) -> tuple[str, str | None]:
+def doubt_in_words(reason: str, url: str) -> tuple[str, str | None]:
+    """The same for an answer that is not believed."""
+    words, advice = in_words(reason, url)
+    return words, in_words("redirect", url)[1] if reason in _ACCEPTABLE else advice
+
+
+def in_words(reason: str, url: str) -> tuple[str, str | None]:
+    """What the reason means, and what would change it for this URL."""
     if reason.startswith("robots_http_"):
         return f"robots.txt answered {reason[-3:]}, so the site's rules are unknown", "crawl again later"
     if reason.startswith("http_") and reason not in REASONS:
         return f"the server answered {reason[-3:]}", None
-    return REASONS.get(reason, (reason, None))
+    words, advice = REASONS.get(reason, (reason, None))
+    return words, advice and advice.replace("{host}", host_of(url))
