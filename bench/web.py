@@ -74,6 +74,8 @@ def load_templates(folder: str) -> list[list[str]]:
         for number, element in enumerate(tree.select("[src], link[href], form[action]")):
             for name in {"src", "href", "action"} & set(element.attrs):
                 element.attrs[name] = f"/static/{number}"
+        for element in tree.select("[onclick*=location]"):
+            element.attrs["onclick"] = "track()"
         for anchor in tree.select("a[href]"):
             anchor.attrs["href"] = SLOT
             anchor.attrs.pop("rel", None)

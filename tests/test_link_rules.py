@@ -55,6 +55,14 @@ def test_markup_that_gives_a_method_or_asks_first(attributes):
     assert reason_for(f'<a href="/x" {attributes}>go</a>', {"scope.allow_actions": ["/x$"]}) in (None, "nofollow")
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    ["onclick=\"track('Doctors confirm: plague')\"", 'onclick="stats.submitEvent(1)"', 'class="confirmed-cases"'],
+)
+def test_markup_that_only_has_such_words(attributes):
+    assert reason_for(f'<a href="/x" {attributes}>go</a>') is None
+
+
 def test_a_plain_link_shows_that_reading_is_safe_only_beside_a_method():
     assert reason_for('<a href="/p/5" data-method=delete data-confirm=Sure>Drop</a><a href="/p/5">Show</a>') is None
     assert reason_for('<a href="/p/5">Show</a><a href="/p/5" data-method=delete>Delete</a>', SIGNED_IN) is None

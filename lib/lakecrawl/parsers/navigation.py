@@ -25,7 +25,7 @@ _NAVIGATION = re.compile(
     re.X,
 )
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))")
-_ACTS = re.compile(r"confirm|prompt\s*+\(|submit\w{0,20}+\s*+\(|postback")
+_ACTS = re.compile(r"confirm(?!ed)|prompt\s*+\(|submit(?:_?form)?\s*+\(|postback")
 _RUNS_ON_LOAD = re.compile(
     r"""(?:setTimeout\s*+\(|onload\s*+=|["'](?:load|DOMContentLoaded)["']\s*+,|(?:\$|jQuery|\.ready)\(|(?<![\w$])[(!])
     \s*+(?:function\b|\(\s*+\w*+\s*+\)\s*+=>)""",
@@ -73,8 +73,8 @@ def script_redirect(code: str) -> str | None:
 
 def acts(code: str) -> bool:
     """Tell whether a script asks for confirmation or submits a form."""
-    # A word in the URL does not count.
-    return bool(_ACTS.search(code.lower()) and _ACTS.search(_NAVIGATION.sub("", code).lower()))
+    # A word in a string, such as a URL or a headline for the site's statistics, does not count.
+    return bool(_ACTS.search(code.lower()) and _ACTS.search(_STRING_OR_COMMENT.sub("", code).lower()))
 
 
 def _without_comments(code: str) -> str:

@@ -21,6 +21,7 @@ _CLICKABLE = """[onclick*=location], [onclick*=open], [data-href], [data-url], [
 _MAY_ACT = """a:is([onclick], [data-method], [data-confirm], [data-turbo-method], [data-turbo-confirm], [data-post],
     [data-ajax-method], [data-ajax-confirm], [data-confirm-message], [hx-post], [hx-put], [hx-patch], [hx-delete],
     [hx-confirm], [up-method], [up-confirm], [class*=confirm], [data-toggle=confirmation])"""
+_ASKS = re.compile("confirm(?!ed)")
 _SENDS = re.compile(r"(?:data-)?hx-(?:post|put|patch|delete)|data-post")
 _URL_OPTIONS = 'option[value*="/"], option[value*="."], option[value*="?"]'
 _ROW_TAGS = frozenset(["tr", "td", "li", "div", "article", "section"])
@@ -38,7 +39,7 @@ def find(root: Element) -> Iterator[Found]:
         if href[:11].lower() == "javascript:":
             code += "\n;" + unquote(href[11:])
         references = navigation.script_targets(code)
-        data = attr("data-href") or _row_target(element)
+        data = _data_target(element)
         if data and element.tag not in _RESOURCE_TAGS and _is_url(data.strip()):
             references.append(data)
         if references:
@@ -75,10 +76,13 @@ def in_scripts(scripts: Iterable[str]) -> Iterator[tuple[str, str | None]]:
             yield from ((target, rule) for target in targets)
 
 
-def _row_target(element: Element) -> str | None:
-    """Read `data-url` from a row or card. On a button or an empty box it is mostly the endpoint of a widget."""
-    target = element.tag in _ROW_TAGS and (element.attr("data-url") or element.attr("data-link"))
-    return target if target and element.text.strip() else None
+def _data_target(element: Element) -> str | None:
+    """Read `data-href`, or a row's `data-url`. On an empty box either is mostly the endpoint of a widget."""
+    attr = element.attr
+    if target := attr("data-href"):
+        return None if element.tag == "div" and not (element.text.strip() or element.select_one("*")) else target
+    target = attr("data-url") or attr("data-link")
+    return target if element.tag in _ROW_TAGS and element.text.strip() else None
 
 
 def _is_url(value: str) -> bool:
@@ -88,7 +92,9 @@ def _is_url(value: str) -> bool:
 def _action_rule(element: Element, code: str) -> str | None:
     """The rule for an element whose attributes give a method, or whose click asks for confirmation or submits."""
     values = {name: (element.attr(name) or "").lower() for name in element.attrs}
+    if ".submit(" in code and navigation.acts(code) and element.tag == "a":
+        return OTHER_METHOD
     if any(_SENDS.fullmatch(name) or (name.endswith("-method") and v not in ("get", "")) for name, v in values.items()):
         return OTHER_METHOD
     styling = " ".join(value for name, value in values.items() if name.endswith(("class", "-target", "-toggle")))
-    return UNSAFE_ACTION if "confirm" in " ".join([*values, styling]) or navigation.acts(code) else None
+    return UNSAFE_ACTION if _ASKS.search(" ".join([*values, styling])) or navigation.acts(code) else None
