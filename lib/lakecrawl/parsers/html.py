@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 from urllib.parse import urljoin
 
@@ -73,9 +73,10 @@ def extract(
     title = next((squeeze(element.text)[:MAX_META] for element in titles), None)
     links, dropped = _take_links(root, ignore_tags, follow_forms)
     scripts = [element for element in dropped if element.tag == "script"]
-    linked_data = _json_ld(scripts)
-    authors = chain(map(meta.get, _AUTHOR_KEYS), (_name(item.get("author")) for item in linked_data))
-    published_at = _published_at(root, meta, linked_data)
+    # Most pages name both in their meta tags, and are spared reading their JSON-LD.
+    for_author, for_date = tee(_json_ld(scripts))
+    authors = chain(map(meta.get, _AUTHOR_KEYS), (_name(item.get("author")) for item in for_author))
+    published_at = _published_at(root, meta, for_date)
     text = tidy_lines(untidy := _visible_text(root))
     document = Document(
         text="\n".join(filter(None, [title, text])),
@@ -93,12 +94,14 @@ def extract(
     return document
 
 
-def _published_at(root: Element, meta: dict[str, str], linked_data: list[dict[str, Any]]) -> datetime | None:
-    dates = [*map(meta.get, _DATE_KEYS + _DATE_KEYS_RARE), *(item.get("datePublished") for item in linked_data)]
-    written = [date for date in dates if isinstance(date, str)]
-    # A year or a month alone is the last resort.
-    if exact := next(filter(None, (parse_date(date) for date in written if len(date) > len("2024-05"))), None):
-        return exact
+def _published_at(root: Element, meta: dict[str, str], linked_data: Iterable[dict[str, Any]]) -> datetime | None:
+    dates = chain(map(meta.get, _DATE_KEYS + _DATE_KEYS_RARE), (item.get("datePublished") for item in linked_data))
+    written = []
+    for date in (date for date in dates if isinstance(date, str)):
+        # A year or a month alone is the last resort.
+        if len(date) > len("2024-05") and (exact := parse_date(date)):
+            return exact
+        written.append(date)
     time = root.select_one("time[datetime][pubdate], [itemprop=datePublished][datetime], article time[datetime]")
     return next(filter(None, map(parse_date, [time and time.attr("datetime"), *written])), None)
 
@@ -147,11 +150,10 @@ def storable(text: str) -> str:
 
 
 def json_ld(root: Element) -> list[dict[str, Any]]:
-    return _json_ld(root.iter_elements("script"))
+    return list(_json_ld(root.iter_elements("script")))
 
 
-def _json_ld(scripts: Iterable[Element]) -> list[dict[str, Any]]:
-    items = []
+def _json_ld(scripts: Iterable[Element]) -> Iterator[dict[str, Any]]:
     for script in scripts:
         if (script.attr("type") or "").lower() != "application/ld+json":
             continue
@@ -161,8 +163,7 @@ def _json_ld(scripts: Iterable[Element]) -> list[dict[str, Any]]:
             continue
         if isinstance(value, dict) and isinstance(value.get("@graph"), list):
             value = value["@graph"]
-        items += [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
-    return items
+        yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict))
 
 
 def _name(author: Any) -> str | None:

@@ -18,7 +18,8 @@ Found = tuple[Element, str, str | None]
 # Matching the start of an href is far quicker than searching it.
 _CLICKABLE = """[onclick*=location], [onclick*=open], [data-href], [data-url], [data-link],
     a[href^="javascript:" i], a[href^=" j" i]"""
-_MAY_ACT = """a:is([onclick], [data-method], [data-confirm], [data-turbo-method], [data-turbo-confirm], [data-post],
+_MAY_ACT = """a:is([onclick]:is([onclick*=confirm i], [onclick*=submit i], [onclick*=prompt], [onclick*=postback i]),
+    [data-method], [data-confirm], [data-turbo-method], [data-turbo-confirm], [data-post],
     [data-ajax-method], [data-ajax-confirm], [data-confirm-message], [hx-post], [hx-put], [hx-patch], [hx-delete],
     [hx-confirm], [up-method], [up-confirm], [class*=confirm], [data-toggle=confirmation])"""
 _ASKS = re.compile("confirm(?!ed)")

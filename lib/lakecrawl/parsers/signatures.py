@@ -9,7 +9,7 @@ from collections import Counter
 
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from lakecrawl.parsers.html import Document, RawLink
+from lakecrawl.parsers.html import Document
 
 QUANT_RATE = 0.01
 SHORT_TEXT = 1500
@@ -20,6 +20,8 @@ _GENERATED = re.compile(r"\b(?=[a-z-]{0,40}+\d)[0-9a-z:.-]{6,}", re.I | re.ASCII
 # In a query: a token, a timestamp or a random number, as against an id that somebody counted up to.
 _VOLATILE_VALUE = re.compile(r"(?<=[?&=])(?:[\d.]{9,}|(?=[\w%+/-]{0,40}?\d)[\w%+/.-]{10,}|[\w%+/-]{20,})=*(?![^&\n])")
 _SESSION_IN_PATH = re.compile(r";\w*sess\w*=[^?\n]*", re.I)
+_FRAGMENT = re.compile("#.*")
+_QUERY = re.compile(r"\?.*")
 _CODE = re.compile(r"\.(?:m?js|css|woff2?|ico|json|webmanifest)\b")
 _STATED = ("description", "robots", "refresh")
 
@@ -36,20 +38,18 @@ def signature(kind: str, url: str, body: bytes, document: Document) -> str:
 
 def content_of(document: Document) -> str:
     """What a reader gets: the text, and where links and pictures lead. Needs the document's links."""
-    targets = [link[0] for link in document.links if link[3] is None or _is_shown(link)]
-    steady = [_steady(target) if "?" in target or ";" in target or "#" in target else target for target in targets]
+    targets = [target for target, _, _, rule in document.links if rule is None or rule == "nofollow"]
+    targets += [target for target, _, _, rule in document.links if rule == "embed" and not _CODE.search(target)]
+    steady = "\n".join(targets)
+    if "#" in steady:
+        steady = _FRAGMENT.sub("", steady)
+    if ";" in steady:
+        steady = _SESSION_IN_PATH.sub("", steady)
+    if "?" in steady:
+        steady = _QUERY.sub(lambda query: _VOLATILE_VALUE.sub("", query[0]), steady)
     return "\n".join(
-        [document.title or "", str(document.layout), *(document.meta.get(name, "") for name in _STATED), *steady]
+        [document.title or "", str(document.layout), *(document.meta.get(name, "") for name in _STATED), steady]
     )
-
-
-def _is_shown(link: RawLink) -> bool:
-    return link[3] == "nofollow" or (link[3] == "embed" and not _CODE.search(link[0]))
-
-
-def _steady(target: str) -> str:
-    path, mark, query = _SESSION_IN_PATH.sub("", target.partition("#")[0]).partition("?")
-    return path + _VOLATILE_VALUE.sub("", mark + query)
 
 
 def fingerprint(url: str, text: str) -> int | None:

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, unquote_plus
@@ -49,6 +50,8 @@ def matching_rules(url: str, *, signed_in: bool, redirect: bool = False, anchor:
     """Yield the rules that a normalised URL matches. Given an `anchor`, only those that are about a link's text."""
     path, mark, query = url[url.index("/", 8) :].partition("?")
     path = unquote(path).lower()[-MAX_PART:]
+    if not mark and anchor is None and not _any_path(signed_in, redirect).search(path):
+        return  # most links end here
     parameters = [_parameter(text) for text in re.split("[&;]", query)] if mark else []
     for rule in _rules_for(signed_in, redirect, bool(mark), anchor is not None):
         if (
@@ -110,6 +113,13 @@ def _rules_for(signed_in: bool, redirect: bool, query: bool, by_anchor: bool) ->
 
 
 @cache
+def _any_path(signed_in: bool, redirect: bool) -> re.Pattern[str]:
+    """One regex for all the rules that can match without a query. It is tried only at each slash."""
+    paths = "|".join(str(rule.path) for rule in _rules_for(signed_in, redirect, False, False))
+    return pattern(f"/(?<=(?={paths})/)")
+
+
+@cache
 def _any_anchor() -> re.Pattern[str]:
     return pattern("|".join({entry["anchor"] for entry in _table()["rules"] if "anchor" in entry}))
 
@@ -117,7 +127,10 @@ def _any_anchor() -> re.Pattern[str]:
 def _alternatives(words: str) -> str:
     if words.startswith("("):  # already a regex
         return words
-    return "|".join("[ _-]?".join(word.split()) for word in words.split(","))
+    # Grouped by first letter, so that a search need not try every word.
+    spellings = sorted("[ _-]?".join(word.split()) for word in words.split(","))
+    groups = groupby(spellings, lambda word: word[0])
+    return "|".join(f"{first}(?:{'|'.join(word[1:] for word in group)})" for first, group in groups)
 
 
 def _parameter(text: str) -> str:

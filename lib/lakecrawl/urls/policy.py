@@ -84,11 +84,15 @@ class LinkPolicy:
             raise CrawlError(f'hosts."{name}".ignore would cover sites of many owners', fix="name your own site")
         self._judged: dict[str, dict[str, Verdict]] = {}
         self._judged_count = 0
+        # By URL, since pages on many sites link to the same ones, and relative links are spelt in many ways.
+        self._refusals: dict[str, str | None] = {}
 
     def verdicts_on(self, origin: str) -> dict[str, Verdict]:
         """Menus repeat, and most links mean the same on every page of a site."""
         if self._judged_count >= CACHED_LINKS:
             self._judged, self._judged_count = {}, 0
+        if len(self._refusals) >= CACHED_LINKS:
+            self._refusals = {}
         return self._judged.setdefault(origin, {})
 
     def judge(self, reference: str, base: str, origin: str) -> Verdict:
@@ -96,7 +100,9 @@ class LinkPolicy:
         url = self.rewrite(normalise(reference, base))
         if url is None:
             return None, "invalid_url"
-        verdict = url, self.refusal(url)
+        if url not in self._refusals:
+            self._refusals[url] = self.refusal(url)
+        verdict = url, self._refusals[url]
         if reference.startswith(("/", "https://", "http://")):
             self._judged.setdefault(origin, {})[reference] = verdict
             self._judged_count += 1
@@ -229,3 +235,4 @@ class LinkPolicy:
         for root in roots:
             if self.scope.add_root(seed, root):
                 self._judged.clear()
+                self._refusals.clear()
