@@ -21,6 +21,7 @@ from lakecrawl.urls.addresses import AddressGuard
 MAX_HEADERS = 1000
 MAX_HEAD_BYTES = 256 * 1024
 
+_FRAMING = (b"content-length:", b"transfer-encoding:", b"connection:", b"keep-alive:", b"proxy-connection:")
 _FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:(.*[^\r\n]|)")
 
 
@@ -108,17 +109,25 @@ class _Response(http.client.HTTPResponse):
 
     def begin(self) -> None:
         wire = self.fp
-        head = _read_head(wire)
-        while re.match(rb"\S+ 1(?!01)\d\d", head):
-            head = _read_head(wire)
-        self.fp = io.BytesIO(head)  # type: ignore[assignment]
+        status, *fields = _read_head(wire)
+        while re.match(rb"\S+ 1(?!01)\d\d", status):
+            status, *fields = _read_head(wire)
+        if len(fields) >= MAX_HEADERS:
+            raise http.client.HTTPException("too many headers")
+        # The mail parser behind http.client is slow, so it gets only the fields that say where the body ends.
+        framing = [line for line in fields if line.lower().startswith(_FRAMING)]
+        self.fp = io.BytesIO(b"".join([status, *framing]))  # type: ignore[assignment]
         try:
             super().begin()
         finally:
             self.fp = wire
+        for line in fields:
+            if line not in framing:
+                name, _, value = line.decode("latin-1").partition(":")
+                self.headers.set_raw(name, value.strip(" \t\r\n"))
 
 
-def _read_head(wire: io.BufferedReader) -> bytes:
+def _read_head(wire: io.BufferedReader) -> list[bytes]:
     lines, room = [wire.readline(1024)], MAX_HEAD_BYTES
     while lines[0].startswith(b"HTTP/") and (line := wire.readline(room)) not in (b"\r\n", b"\n"):
         room -= len(line)
@@ -130,7 +139,7 @@ def _read_head(wire: io.BufferedReader) -> bytes:
             lines.append(field[1] + b":" + field[2].replace(b"\r", b" ") + b"\r\n")
         elif line[0] in b" \t" and len(lines) > 1:
             lines[-1] = lines[-1][:-2] + b" " + line.strip().replace(b"\r", b" ") + b"\r\n"
-    return b"".join(lines)
+    return lines
 
 
 class GuardedConnection(HTTPConnection):
@@ -193,6 +202,3 @@ def is_plain_close(error: BaseException) -> bool:
     if ssl.OPENSSL_VERSION_INFO < (3,):
         return isinstance(cause, ssl.SSLEOFError)
     return getattr(cause, "reason", None) == "UNEXPECTED_EOF_WHILE_READING"
-
-
-http.client._MAXHEADERS = MAX_HEADERS  # type: ignore[attr-defined]

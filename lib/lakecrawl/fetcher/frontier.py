@@ -10,7 +10,7 @@ from xxhash import xxh64_intdigest
 from lakecrawl.datum import Datum
 from lakecrawl.fetcher.hosts import Host
 from lakecrawl.fetcher.queues import HostQueue, Item, Turns
-from lakecrawl.urls.hosts import host_of, without_www
+from lakecrawl.urls.hosts import authority_of, host_of, without_www
 
 FIRST = math.inf
 MAX_QUEUED = 500_000
@@ -44,6 +44,7 @@ class Frontier:
     sites: dict[str, Site] = field(default_factory=dict)
     hosts: dict[str, Host] = field(default_factory=dict)
     _items: dict[str, Item] = field(default_factory=dict)
+    _by_authority: dict[str, Site] = field(default_factory=dict)
 
     def site(self, name: str, queue_key: str) -> Site:
         if name not in self.sites:
@@ -56,7 +57,11 @@ class Frontier:
         return self.queues[key]
 
     def site_of(self, url: str) -> Site | None:
-        return self.sites.get(without_www(host_of(url)))
+        authority = authority_of(url)
+        site = self._by_authority.get(authority)
+        if site is None and (site := self.sites.get(without_www(host_of(url)))):
+            self._by_authority[authority] = site
+        return site
 
     def remember(self, host: Host, queue_key: str) -> None:
         host.queue = queue_key

@@ -30,6 +30,10 @@ CHUNK_BYTES = 2**17
 logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would log a site's malformed headers, cookies and all
 
 
+class _PlainRequest(requests.PreparedRequest):
+    """A request without a user's session, whose reply is read only through `raw`."""
+
+
 class _Adapter(HTTPAdapter):
     def __init__(self, tls: Any) -> None:
         self._tls = tls
@@ -50,6 +54,17 @@ class _Adapter(HTTPAdapter):
             self._pools[origin] = pool
         return self._pools[origin]
 
+    def request_url(self, request: Any, proxies: Any) -> str:
+        # requests would parse the URL three times to find its path.
+        return super().request_url(request, proxies) if proxies else request.url[request.url.index("/", 8) :]
+
+    def build_response(self, req: Any, resp: Any) -> requests.Response:
+        if not isinstance(req, _PlainRequest):
+            return super().build_response(req, resp)
+        reply = requests.Response()  # without a second copy of the headers, their cookies and their charset
+        reply.status_code, reply.raw = resp.status, resp
+        return reply
+
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
         # requests would have the shared context load its authorities again for each connection.
         if verify is not True or cert:
@@ -62,7 +77,7 @@ class _Adapter(HTTPAdapter):
 
 def _prepare(url: str, headers: dict[str, str]) -> requests.PreparedRequest:
     """Preparing through a Session would spell the URL anew, and costs as much as the request."""
-    prepared = requests.PreparedRequest()
+    prepared = _PlainRequest()
     prepared.method, prepared.url, prepared.headers = "GET", url, CaseInsensitiveDict(headers)
     return prepared
 

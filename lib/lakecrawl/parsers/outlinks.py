@@ -21,6 +21,7 @@ MAX_LISTED_URL = 8192
 
 # One plain link to the same URL is enough to overrule these.
 _WEAK_RULES = ("nofollow", "embed", "form", "post_form", OTHER_METHOD)
+_ACTING = frozenset([UNSAFE_ACTION, OTHER_METHOD])
 _NUMBER = re.compile(r"\d+")
 
 
@@ -54,6 +55,7 @@ def collect(
     place: dict[str, int] = {}
     embeds, too_deep = policy.settings.scope.embeds, policy.is_too_deep(source.depth + 1)
     known, obeys_nofollow = policy.verdicts_on(origin), not policy.ignores("nofollow", source.url)
+    lifted = {rule for rule, is_lifted in (("embed", embeds), ("nofollow", not obeys_nofollow)) if is_lifted}
     reads_every_anchor = policy.has_credentials
     for (reference, anchor, hop, rule), count in Counter(links).items():
         if has_query := "?" in reference or ";" in reference:
@@ -66,11 +68,7 @@ def collect(
             url = reference.strip()
         elif url == source.url:
             continue
-        if rule and (
-            (rule == "embed" and embeds)
-            or (rule == "nofollow" and not obeys_nofollow)
-            or (rule in (UNSAFE_ACTION, OTHER_METHOD) and policy.allows(UNSAFE_ACTION, url))
-        ):
+        if rule and (rule in lifted or (rule in _ACTING and policy.allows(UNSAFE_ACTION, url))):
             rule = None
         reads_anchor = (has_query or reads_every_anchor) and rule in (None, "nofollow") and reason != "invalid_url"
         if reads_anchor and link_rules.may_name_action(anchor) and policy.acts(url, anchor=anchor):

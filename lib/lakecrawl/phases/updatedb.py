@@ -18,6 +18,7 @@ SHRINK, GROW, GONE_BACKOFF = 0.8, 1.4, 1.5
 DOUBT_RECHECK_S = 6 * 3600
 
 
+_STILL_BARREN = "(outcome = 'not_modified' AND reason = 'nothing_in_scope')"
 _UNANSWERED = "('failed', 'gave_up', 'deferred', 'doubted')"
 
 
@@ -102,10 +103,9 @@ def _after_fetch(segment: str) -> dict[str, str]:
     }
     return values | {
         "status": "new_status",
-        "reason": """CASE WHEN event IS NULL OR new_status = 'duplicate' THEN reason
+        "reason": f"""CASE WHEN event IS NULL OR new_status = 'duplicate' THEN reason
                            WHEN event = 'doubted' THEN new_doubt
-                           WHEN event = 'gone' OR (outcome = 'not_modified' AND reason = 'nothing_in_scope')
-                               THEN coalesce(why, reason) ELSE why END""",
+                           WHEN event = 'gone' OR {_STILL_BARREN} THEN coalesce(why, reason) ELSE why END""",
         "doubt": f"IF({answered}, NULL, coalesce(new_doubt, doubt))",
         "doubted_at": f"CASE WHEN {answered} THEN NULL WHEN new_doubt IS NULL THEN doubted_at ELSE since END",
         "fetched_at": "IF(event = 'deferred', fetched_at, coalesce(attempt.fetched_at, fetched_at))",
@@ -138,11 +138,12 @@ def _schedule(now: datetime, recrawl: RecrawlSettings) -> dict[str, str]:
     # Rules, outages and sitemaps change sooner than pages do.
     soon = "event = 'blocked' OR (event IN ('failed', 'gave_up') AND new_status != 'gone') "
     soon += f"OR is_sitemap OR parse.is_sitemap OR (event = 'changed' AND ({answers.UNREAD} OR {is_partial}))"
-    wait = f"""CASE WHEN attempt.again THEN 0
-                    WHEN event IN {_UNANSWERED} AND new_doubt IS NOT NULL THEN least({interval}, {DOUBT_RECHECK_S})
-                    WHEN why IN ('nothing_in_scope', 'sitemap_not_sampled') THEN {interval}
-                    WHEN outcome = 'not_modified' AND reason = 'nothing_in_scope' THEN {interval}
-                    WHEN {soon} THEN least({interval}, {DAY_S}) ELSE {interval} END"""
+    barren = "why IN ('nothing_in_scope', 'sitemap_not_sampled') OR " + _STILL_BARREN
+    at_most = f"""CASE WHEN attempt.again THEN 0
+                       WHEN event IN {_UNANSWERED} AND new_doubt IS NOT NULL THEN {DOUBT_RECHECK_S}
+                       WHEN {barren} THEN NULL
+                       WHEN {soon} THEN {DAY_S} END"""
+    wait = f"least({interval}, {at_most})"
     newer = f"status IN {HELD_LIST} AND NOT new_lastmod <=> lastmod AND new_lastmod > least(lastmod, fetched_at)"
     return {
         "interval_s": interval,
