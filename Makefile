@@ -1,23 +1,26 @@
 # uv is taken from PATH, or installed into .tools on first use.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
+# Tests spend much of their time in polite pauses, so three workers suit even two cores. `PARALLEL=` runs one.
+PARALLEL := -n 3 --dist worksteal
+
 .PHONY: demo test test-slow test-platforms test-sites lint bench references
 
 demo: $(UV)
 	@$(UV) run lakecrawl demo
 
 test: $(UV)
-	$(UV) run pytest
+	$(UV) run pytest $(PARALLEL)
 
 test-slow: $(UV)
-	$(UV) run pytest -m slow
+	$(UV) run pytest $(PARALLEL) -m slow
 
 test-platforms: $(UV)
-	$(UV) run --group platforms pytest tests/platforms
+	$(UV) run --group platforms pytest -n 2 --dist loadfile tests/platforms
 
 # Needs the Debian packages that .ci/run lists.
 test-sites: $(UV)
-	$(UV) run pytest tests/real_sites
+	$(UV) run pytest $(PARALLEL) tests/real_sites
 
 lint: $(UV)
 	$(UV) run ruff check .
