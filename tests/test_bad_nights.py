@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -39,6 +40,7 @@ BAD_NIGHTS = {
     "401": everywhere(Reply(status=401)),
     "400": everywhere(Reply(status=400)),
     "410 behind a cached home page": healthy([]) | everywhere(Reply(status=410)),
+    "robots.txt behind a browser check": everywhere(Reply(status=403, headers={"cf-mitigated": "challenge"})),
     "403": everywhere(Reply(status=403)),
     "sign-in redirect": everywhere(redirect("/login", 302), login=Reply(FORM), register=page(text="Join us")),
     "sign-in form": everywhere(Reply(FORM)),
@@ -98,8 +100,8 @@ def test_one_bad_night_of_every_kind_changes_nothing(serve, new_crawl, capsys):
     assert {doubt["host"] for doubt in crawl.stats().in_doubt} == in_doubt
     assert (crawl.why(url).in_doubt, crawl.why(url).reason) == (True, "http_404")
     assert f"--accept {site.host}" in crawl.why(url).story[-1]
-    datum = by_path(crawl, site)[NAMES[0]]
-    assert (datum["next_fetch_at"] - datum["fetched_at"]).total_seconds() == 6 * 3600
+    soon = datetime.now(UTC) + timedelta(hours=6)
+    assert [row["url"] for row in rows(crawl, "crawldb") if row["doubt"] and row["next_fetch_at"] > soon] == []
     crawl.clean()
     assert [name for name, site in sites.items() if b"the tale" not in crawl.body(site.url(NAMES[0]))] == []
 
@@ -159,6 +161,17 @@ def test_a_page_that_is_due_alone_is_judged_by_controls(serve, new_crawl):
     assert [site["host"] for site in crawl.run(add_days=0.5).in_doubt] == [down.host]
     assert [column(crawl, site, "status")[NAMES[5]] for site in (pruned, down)] == ["gone", "fetched"]
     assert sorted(pruned.paths()) == ["/", *NAMES[:2], NAMES[5], NAMES[5]]
+
+
+def test_urls_that_are_first_tried_on_a_bad_night_are_tried_again(serve, new_crawl):
+    sites = [serve(healthy()), serve(healthy())]
+    crawl = new_crawl()
+    crawl.run([site.url() for site in sites], limit=2)
+    sites[0].routes, sites[1].routes = BAD_NIGHTS["404"], BAD_NIGHTS["sign-in redirect"]
+    crawl.run()
+    sites[0].routes = sites[1].routes = healthy()
+    crawl.run(add_days=1)
+    assert {column(crawl, site, "status")[name] for site in sites for name in NAMES} == {"fetched"}
 
 
 def slow_or_not(body, charset):

@@ -17,10 +17,10 @@ def test_the_documented_examples(serve, new_crawl, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     data = json.dumps({"title": "Data", "text": "one two", "related": ["/more"]})
-    site = serve({"/": page("/tag/x", "/data?utm_source=a"), "/more": page()})
+    site = serve({"/": page("/tag/x", "/data?ref=a"), "/more": page()})
     site.routes["/data"] = Reply(data, headers={"Content-Type": "application/json"})
     crawl = new_crawl(conf="crawl.toml")
-    assert crawl.run(site.url("/?utm_medium=b")).skipped_links == {"tag_page": 1}
+    assert crawl.run(site.url("/?ref=b")).skipped_links == {"tag_page": 1}
     assert site.paths() == ["/", "/data", "/more"]
     parsed = by_path(crawl, site, "parse_data")["/data"]
     assert (parsed["title"], parsed["meta"]) == ("Data", [("words", "2")])

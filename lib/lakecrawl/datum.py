@@ -35,6 +35,7 @@ class Outcome(StrEnum):
 
 
 PAGE_OUTCOMES = (Outcome.SUCCESS, Outcome.NOT_MODIFIED)
+GONE_OUTCOMES = (Outcome.GONE, Outcome.NOT_FOUND, Outcome.ACCESS_DENIED)
 # The parser's names for a success that is not the page, and the outcome that each stands for.
 NOT_THE_PAGE = {
     "bot_challenge": Outcome.RETRY,

@@ -355,7 +355,8 @@ class Engine:
             self._offer(visit)
 
     def _learn_from(self, visit: Visit, datum: Datum, page: Page) -> None:
-        if page.variant_hash is not None and datum.signature is None:
+        is_passing_notice = NOT_THE_PAGE.get(page.reason or "") is Outcome.RETRY
+        if page.variant_hash is not None and datum.signature is None and not is_passing_notice:
             visit.host.variants.observe(datum.url, page.variant_hash, self.now())
         for target in page.special.values():
             self._plan.policy.adopt_root(target)

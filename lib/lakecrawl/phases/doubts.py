@@ -6,8 +6,21 @@ from datetime import datetime
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lakecrawl.datum import GONE_OUTCOMES, PAGE_OUTCOMES
 from lakecrawl.phases import answers
-from lakecrawl.phases.sql import BY_URL, HELD_LIST, hashed, host_of, later, rows_of, site_of, sql_list, sql_time
+from lakecrawl.phases.sql import (
+    BY_URL,
+    HELD_LIST,
+    hashed,
+    host_of,
+    ignores,
+    later,
+    rows_of,
+    site_of,
+    sql_list,
+    sql_time,
+)
+from lakecrawl.settings import Settings
 from lakecrawl.store.schemas import CRAWLDB, sql_text
 
 # A site is in doubt when most of its stored pages fail, or at least this many and this share of them, or this many
@@ -35,14 +48,15 @@ def judge(
     *,
     segment: str,
     clock: datetime,
-    confirm_s: float,
+    settings: Settings,
     accepted: Collection[str] = (),
 ) -> DataFrame:
     """The doubtful answers: `url`, `doubt` (their kind), `since`, and whether that is now `confirmed`."""
     asked = F.broadcast(fetches.select("url"))
     old = hashed(crawldb.join(asked, "url", "left_semi").selectExpr("url", f"struct({_OLD}) AS old"))
     rows = answers.by_url(fetches, parses.where("kind = 'signature'")).where("NOT attempt.again")
-    rows = _with_site_verdict(_with_losses(rows.join(old, BY_URL, "left").where("NOT old.is_sitemap <=> true")))
+    rows = rows.join(old, BY_URL, "left").where("NOT old.is_sitemap <=> true")
+    rows = _with_site_verdict(_with_losses(rows, settings))
     applied = f"old.updated_by = {sql_text(segment)}"  # by a try that was killed afterwards
     rows = rows.selectExpr(
         "*",
@@ -54,7 +68,7 @@ def judge(
     rows = rows.where("doubt IS NOT NULL").selectExpr(
         "*", f"IF(old.doubt = doubt, old.doubted_at, {sql_time(clock)}) AS since"
     )
-    has_lasted = f"{later('since', str(confirm_s))} <= {sql_time(clock)}"
+    has_lasted = f"{later('since', str(settings.recrawl.confirm_s))} <= {sql_time(clock)}"
     confirmed = f"""CASE WHEN loss IS NULL OR {applied} OR loss IN {sql_list(_NEVER_BELIEVED)} THEN false
                          WHEN {site_of("host")} IN {sql_list(["", *accepted])} THEN true
                          WHEN loss = 'robots_denied' AND old.doubt = loss THEN true
@@ -63,7 +77,7 @@ def judge(
     return rows.selectExpr("url", "doubt", "since", f"{confirmed} AS confirmed")
 
 
-def _with_losses(rows: DataFrame) -> DataFrame:
+def _with_losses(rows: DataFrame, settings: Settings) -> DataFrame:
     """Add `loss`: how the answer would remove or ruin a page, if it were believed."""
     rows = rows.selectExpr(
         "*",
@@ -80,7 +94,7 @@ def _with_losses(rows: DataFrame) -> DataFrame:
     by_text = merged("fingerprint", "coalesce(old.fingerprint, xxhash64(old.signature))")
     rows = rows.repartition("host").selectExpr("*", f"{by_text} OR {merged('signature', 'old.signature')} AS merged")
     loss = f"""CASE WHEN outcome = 'retry' THEN IF(why IN {_NOTICES}, why, NULL)
-                    WHEN outcome IN ('gone', 'not_found', 'access_denied') THEN IF(old.status = 'gone', NULL, why)
+                    WHEN outcome IN {sql_list(GONE_OUTCOMES)} THEN IF(old.status = 'gone', NULL, why)
                     WHEN outcome IN ('moved', 'temp_moved') AND (held OR NOT target <=> old.redirect_to)
                         THEN IF(attempt.detail IN {_NOTICES}, attempt.detail, 'redirect')
                     WHEN outcome = 'robots_denied' THEN IF(held OR old.status LIKE 'redir%', 'robots_denied', NULL)
@@ -88,7 +102,7 @@ def _with_losses(rows: DataFrame) -> DataFrame:
                     WHEN outcome != 'success' OR {answers.UNREAD} THEN NULL
                     WHEN changed AND merged THEN 'same_page'
                     WHEN NOT held THEN NULL
-                    WHEN parse.noindex AND NOT old.noindex THEN 'noindex'
+                    WHEN parse.noindex AND NOT (old.noindex OR {ignores(settings, "noindex")}) THEN 'noindex'
                     WHEN parse.text_length = 0 AND old.text_length > 0 THEN 'empty_body'
                     WHEN parse.text_length < least(old.text_length * {SHRUNK_SHARE}, {NOTICE_LENGTH})
                          AND old.text_length IS NOT NULL THEN 'shrunk'
@@ -113,6 +127,20 @@ def _with_site_verdict(rows: DataFrame) -> DataFrame:
     return rows.selectExpr(
         "*", f"2 * bad > tried OR bad >= greatest({SAMPLE}, {SHARE} * tried) OR {at_the_end} >= {SAMPLE} AS site_wide"
     )
+
+
+def streaks(fetches: DataFrame, clock: datetime) -> DataFrame:
+    """The URLs in a long run of missing pages that ends their host's round, as confirmed doubts.
+
+    They are gone, but those that we never held are due again soon: the site may have failed as we came to them.
+    """
+    site = f"OVER (PARTITION BY {host_of('url')})"
+    rows = fetches.selectExpr(
+        "*", f"max(IF(outcome IN {sql_list(PAGE_OUTCOMES)}, fetched_at, NULL)) {site} AS last_good_at"
+    )
+    rows = rows.where(f"outcome IN {sql_list(GONE_OUTCOMES)} AND NOT (fetched_at < last_good_at) <=> true")
+    rows = rows.selectExpr("url", "reason AS doubt", f"count(*) {site} AS streak").where(f"streak >= {SAMPLE}")
+    return rows.dropDuplicates(["url"]).selectExpr("url", "doubt", f"{sql_time(clock)} AS since", "true AS confirmed")
 
 
 def found_through(sources: DataFrame, links: DataFrame, crawldb: DataFrame) -> DataFrame:

@@ -5,9 +5,9 @@ from datetime import datetime
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakecrawl.datum import PARTIAL
+from lakecrawl.datum import NOT_THE_PAGE, PARTIAL
 from lakecrawl.phases import answers
-from lakecrawl.phases.sql import BY_URL, HELD_LIST, hashed, later, rows_of, site_of, sql_time
+from lakecrawl.phases.sql import BY_URL, HELD_LIST, hashed, later, rows_of, site_of, sql_list, sql_time
 from lakecrawl.phases.transitions import EVENT_OF, TRANSITIONS
 from lakecrawl.scoring import Opic
 from lakecrawl.settings.schema import DAY_S, RecrawlSettings
@@ -138,18 +138,23 @@ def _schedule(now: datetime, recrawl: RecrawlSettings) -> dict[str, str]:
     # Rules, outages and sitemaps change sooner than pages do.
     soon = "event = 'blocked' OR (event IN ('failed', 'gave_up') AND new_status != 'gone') "
     soon += f"OR is_sitemap OR parse.is_sitemap OR (event = 'changed' AND ({answers.UNREAD} OR {is_partial}))"
+    # A URL whose first answer may have come on a bad night.
+    notice = f"attempt.detail IN {sql_list(NOT_THE_PAGE)}"
+    soon += f" OR (status = 'unfetched' AND (confirmed OR {notice}))"
     barren = "why IN ('nothing_in_scope', 'sitemap_not_sampled') OR " + _STILL_BARREN
     at_most = f"""CASE WHEN attempt.again THEN 0
                        WHEN event IN {_UNANSWERED} AND new_doubt IS NOT NULL THEN {DOUBT_RECHECK_S}
                        WHEN {barren} THEN NULL
                        WHEN {soon} THEN {DAY_S} END"""
     wait = f"least({interval}, {at_most})"
+    recheck_at = later("attempt.fetched_at", str(DOUBT_RECHECK_S))
     newer = f"status IN {HELD_LIST} AND NOT new_lastmod <=> lastmod AND new_lastmod > least(lastmod, fetched_at)"
     return {
         "interval_s": interval,
         "base_interval_s": f"""IF(event NOT IN ('deferred', 'failed', 'doubted') AND base_interval_s IS NOT NULL,
                                   {setting}, base_interval_s)""",
         "next_fetch_at": f"""CASE WHEN event != 'deferred' THEN {later("attempt.fetched_at", wait)}
+                                  WHEN new_doubt IS NOT NULL THEN least(next_fetch_at, {recheck_at})
                                   WHEN {newer} OR (status = 'gone' AND new_lastmod > fetched_at
                                                    AND NOT new_lastmod <=> lastmod)
                                       THEN least(next_fetch_at, {sql_time(now)})

@@ -18,6 +18,9 @@ PublicHeader = Annotated[str, "public header"]
 Variable = Annotated[str, "variable"]
 ProxyUrl = Annotated[str, "proxy"]
 Plugin = Annotated[str | Callable[..., Any], "plugin"]
+LinkTag = Literal[
+    "a", "area", "embed", "form", "frame", "iframe", "img", "link", "object", "script", "select", "source"
+]
 
 
 def setting(default: Any, doc: str, *, least: float = 0, most: float = 10**12, example: Any = None) -> Any:
@@ -130,9 +133,7 @@ class ParseSettings:
     )
     detect_notices: bool = setting(True, "Know browser checks, maintenance notices and soft 404s by their words")
     max_outlinks: int = setting(50_000, "Distinct links followed from one page; the rest are listed as skipped")
-    ignore_tags: tuple[Literal["a", "area", "form", "frame", "iframe", "img", "link", "script", "source"], ...] = (
-        setting((), "Tags whose links are left out")
-    )
+    ignore_tags: tuple[LinkTag, ...] = setting((), "Tags whose links are left out")
     follow_forms: bool = setting(False, "Follow the action of GET forms; POST forms are never followed")
     ignore_internal: bool = setting(False, "Skip links within a page's own site")
     ignore_external: bool = setting(False, "Skip links to other sites")

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from pyspark.sql import DataFrame
 
-from lakecrawl.datum import HELD
+from lakecrawl.datum import GONE_OUTCOMES, HELD
 from lakecrawl.errors import CrawlError
 from lakecrawl.phases import doubts as phase
 from lakecrawl.steps.context import Context
@@ -18,20 +18,23 @@ ACCEPTS_FOR = timedelta(hours=12)
 
 def judge(context: Context, segment: Segment, fetches: DataFrame, parses: DataFrame) -> DataFrame | None:
     """The segment's doubtful answers, or None if it has none."""
-    stored = f"^({'|'.join(HELD)})$"
-    if not context.store.tables.matching(CRAWL_GENERATE, ["status"], stored, [segment.segment], limit=1).num_rows:
-        return None
-    until = {site: datetime.fromisoformat(at) for site, at in (context.store.info.get("accepted") or {}).items()}
-    doubts = phase.judge(
-        context.crawldb(),
-        fetches,
-        parses,
-        segment=segment.segment,
-        clock=segment.clock,
-        confirm_s=context.settings.recrawl.confirm_s,
-        accepted=[site for site, moment in until.items() if segment.generated_at < moment],
-    ).localCheckpoint()
-    return None if doubts.isEmpty() else doubts
+    doubts, stored = None, f"^({'|'.join(HELD)})$"
+    if context.store.tables.matching(CRAWL_GENERATE, ["status"], stored, [segment.segment], limit=1).num_rows:
+        until = {site: datetime.fromisoformat(at) for site, at in (context.store.info.get("accepted") or {}).items()}
+        doubts = phase.judge(
+            context.crawldb(),
+            fetches,
+            parses,
+            segment=segment.segment,
+            clock=segment.clock,
+            settings=context.settings,
+            accepted=[site for site, moment in until.items() if segment.generated_at < moment],
+        ).localCheckpoint()
+    if sum(segment.outcomes.get(outcome, 0) for outcome in GONE_OUTCOMES) >= phase.SAMPLE:
+        streaks = phase.streaks(fetches, segment.clock)
+        doubts = streaks if doubts is None else doubts.union(streaks.join(doubts, "url", "left_anti"))
+        doubts = doubts.localCheckpoint()
+    return None if doubts is None or doubts.isEmpty() else doubts
 
 
 def without_doubted_links(context: Context, doubts: DataFrame, parses: DataFrame) -> DataFrame:
