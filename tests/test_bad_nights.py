@@ -163,6 +163,22 @@ def test_a_page_that_is_due_alone_is_judged_by_controls(serve, new_crawl):
     assert sorted(pruned.paths()) == ["/", *NAMES[:2], NAMES[5], NAMES[5]]
 
 
+def test_losses_at_the_end_of_a_round_are_checked_before_they_are_believed(serve, new_crawl):
+    pruned, failing = serve(healthy()), serve(healthy())
+    crawl = new_crawl()
+    crawl.run([pruned.url(), failing.url()])
+    pruned.routes, routes = healthy(NAMES[:8]), healthy()
+    failing.hits.clear()
+    failing.routes = everywhere(lambda hit: len(failing.hits) < 14 and answer_of(routes.get(hit.path), hit))
+    assert [site["host"] for site in crawl.run(refresh=True).in_doubt] == [failing.host]
+    gone = [[name for name in NAMES if column(crawl, site, "status")[name] == "gone"] for site in (pruned, failing)]
+    assert gone == [NAMES[8:], []]
+
+
+def answer_of(route, hit):
+    return route(hit) if callable(route) else route
+
+
 def test_urls_that_are_first_tried_on_a_bad_night_are_tried_again(serve, new_crawl):
     sites = [serve(healthy()), serve(healthy())]
     crawl = new_crawl()

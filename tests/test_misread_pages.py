@@ -227,7 +227,8 @@ def test_link_headers(parse):
         ("<p onclick=\"form.submit(); location='/b'\">", {"/b": UNSAFE}),
         ("<a href=\"javascript:location='/b'\" onclick='return confirm(1)'>b</a>", {"/b": UNSAFE}),
         (
-            "<div data-href=/a>a</div><div data-href=/widget> </div><li data-url=b.html>b<li data-link=7>c<li data-url='/{id}'>d",
+            "<div data-href=/a>a</div><div data-href=/widget> </div>"
+            "<li data-url=b.html>b<li data-link=7>c<li data-url='/{id}'>d",
             {"/a": None, "/b.html": None},
         ),
         (

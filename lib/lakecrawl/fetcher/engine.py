@@ -185,8 +185,8 @@ class Engine:
         datum, policy = item.datum, self._plan.policy
         refusal = visit.refusal(datum, item.request_url or datum.url, self.now())
         if not refusal and not datum.is_seed:
-            # A listed URL may have been admitted before its host got credentials.
-            if visit.signed_in and policy.acts(datum.url, redirect=bool(datum.redirects)):
+            # A listed URL may have been admitted under other rules, or before its host got credentials.
+            if not item.followed and policy.acts(datum.url, redirect=bool(datum.redirects)):
                 refusal = (Outcome.BLOCKED, UNSAFE_ACTION, None)
             elif datum.is_sitemap:
                 if not (item.guess or policy.scope.is_named_in(datum.url)) and visit.sitemaps.park(item):

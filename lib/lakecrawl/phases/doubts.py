@@ -23,10 +23,11 @@ from lakecrawl.phases.sql import (
 from lakecrawl.settings import Settings
 from lakecrawl.store.schemas import CRAWLDB, sql_text
 
-# A site is in doubt when most of its stored pages fail, or at least this many and this share of them, or this many
-# after its last good answer. Fewer answers than this are too few to tell.
+# A site is in doubt when most of its stored pages fail, or at least SAMPLE and SHARE of them, or the last AT_THE_END
+# of its round. Fewer than SAMPLE losses are too few to tell, so they are checked again beside control pages.
 SAMPLE = 10
 SHARE = 0.2
+AT_THE_END = 3
 CONTROLS = 3
 # A page has shrunk if it is left with this share of its text, and no more than a notice has.
 SHRUNK_SHARE = 0.2
@@ -38,7 +39,8 @@ _NEVER_LAST = ("bot_challenge", "maintenance_notice")
 _NEVER_BELIEVED = ("session_lost", "cut_transfer")
 # These are doubted even on one page alone.
 _NOTICES = sql_list(["sign_in_page", "empty_body", *_NEVER_LAST, *_NEVER_BELIEVED])
-_OLD = "status, is_sitemap, signature, fingerprint, text_length, noindex, redirect_to, doubt, doubted_at, updated_by"
+_OLD = """status, is_sitemap, signature, fingerprint, text_length, noindex, redirect_to, attempts, doubt, doubted_at,
+    updated_by"""
 
 
 def judge(
@@ -123,9 +125,9 @@ def _with_site_verdict(rows: DataFrame) -> DataFrame:
         f"count_if(held) {site} AS tried",
         f"max(IF(held AND NOT ({bad}), attempt.fetched_at, NULL)) {site} AS last_good_at",
     )
-    at_the_end = f"count_if({bad} AND attempt.fetched_at > last_good_at) {site}"
+    at_the_end = f"count_if({bad} AND attempt.fetched_at > last_good_at AND old.attempts = 0) {site} >= {AT_THE_END}"
     return rows.selectExpr(
-        "*", f"2 * bad > tried OR bad >= greatest({SAMPLE}, {SHARE} * tried) OR {at_the_end} >= {SAMPLE} AS site_wide"
+        "*", f"2 * bad > tried OR bad >= greatest({SAMPLE}, {SHARE} * tried) OR {at_the_end} AS site_wide"
     )
 
 
@@ -150,25 +152,25 @@ def found_through(sources: DataFrame, links: DataFrame, crawldb: DataFrame) -> D
 
 
 def hosts_to_check(doubts: DataFrame, listed: DataFrame) -> DataFrame:
-    """The hosts that lost stored pages in a round that asked for too few of them to tell why."""
+    """Each `host` that lost too few stored pages to tell why, and how many it `lost`. A second check decides."""
     stored = listed.where(f"status IN {HELD_LIST} AND NOT is_sitemap").join(doubts, "url", "left")
     unclear = (
         "doubt IN ('redirect', 'soft_404', 'noindex', 'shrunk', 'robots_denied') OR doubt RLIKE '^http_4(0[014]|10)$'"
     )
     counted = stored.groupBy(F.expr(host_of("url")).alias("host")).agg(
-        F.expr(f"count(*) < {SAMPLE} AND max(attempts) = 0 AND count_if({unclear}) > 0 AS unclear")
+        F.expr(f"count_if({unclear}) AS lost"), F.expr("max(attempts) > 0 AS is_second_check")
     )
-    return counted.where("unclear").select("host")
+    return counted.where(f"lost > 0 AND lost < {SAMPLE} AND NOT is_second_check").select("host", "lost")
 
 
 def with_controls(crawldb: DataFrame, hosts: DataFrame, listed: DataFrame, now: datetime) -> DataFrame:
-    """Make these hosts' doubted pages due at once, with a few other stored pages whose answers will decide."""
+    """Make these hosts' doubted pages due at once, with as many other stored pages whose answers will decide."""
     rows = crawldb.where(f"status IN {HELD_LIST} AND NOT is_sitemap AND filtered IS NULL")
     rows = rows.join(F.broadcast(hosts), "host").join(listed.selectExpr("url", "true AS asked"), "url", "left")
-    others = rows.where("asked IS NULL AND doubt IS NULL").selectExpr(
-        "*", "row_number() OVER (PARTITION BY host ORDER BY depth, url) AS place"
+    others = rows.where("doubt IS NULL").selectExpr(
+        "*", "row_number() OVER (PARTITION BY host ORDER BY asked NULLS FIRST, depth, url) AS place"
     )
-    controls = others.where(f"place <= {CONTROLS}").drop("place")
+    controls = others.where(f"place <= greatest(lost, {CONTROLS})").drop("place")
     doubted = rows.where("asked AND doubt IS NOT NULL").join(controls.select("host"), "host", "left_semi")
     # A run asks for a URL again only while it has attempts.
     return rows_of(CRAWLDB, controls.unionByName(doubted), {"next_fetch_at": sql_time(now), "attempts": "1"})

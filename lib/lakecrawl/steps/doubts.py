@@ -53,7 +53,7 @@ def without_doubted_links(context: Context, doubts: DataFrame, parses: DataFrame
 
 
 def add_controls(context: Context, segment: Segment, doubts: DataFrame) -> None:
-    """Where a round asked for too few of a site's pages to tell a deletion from an outage, have the next ask more."""
+    """Where a round cannot tell deletions from an outage, have the next one ask again, and for other pages too."""
     listed = context.scan(CRAWL_GENERATE, segment)
     hosts = phase.hosts_to_check(doubts.where("NOT confirmed"), listed).localCheckpoint()
     if not hosts.isEmpty():
