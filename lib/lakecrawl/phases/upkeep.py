@@ -44,5 +44,6 @@ def reparsed(crawldb: DataFrame, parses: DataFrame) -> DataFrame:
         "url", F.col("segment").alias("content_segment"), F.struct("*").alias("new")
     )
     values = {name: f"new.{name}" for name in (*SIGNATURE_NAMES, "canonical", "noindex", "opt_outs")}
-    values["reason"] = f"IF(status IN {HELD_LIST} AND status != 'duplicate' AND retries = 0, new.error, reason)"
+    last_answer_is_this_copy = f"status IN {HELD_LIST} AND status != 'duplicate' AND retries = 0 AND doubt IS NULL"
+    values["reason"] = f"IF({last_answer_is_this_copy}, new.error, reason)"
     return rows_of(CRAWLDB, crawldb.join(found, ["url", "content_segment"]), values)
