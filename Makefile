@@ -1,8 +1,8 @@
 # uv is taken from PATH, or installed into .tools on first use.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-# Tests spend much of their time in polite pauses, so three workers suit even two cores. `PARALLEL=` runs one.
-PARALLEL := -n 3 --dist worksteal
+# Each worker has a Spark of its own. `PARALLEL=` runs one.
+PARALLEL := -n 2 --dist worksteal
 
 .PHONY: demo test test-slow test-platforms test-sites lint bench references
 
@@ -15,8 +15,10 @@ test: $(UV)
 test-slow: $(UV)
 	$(UV) run pytest $(PARALLEL) -m slow
 
+# The cluster needs every core for itself.
 test-platforms: $(UV)
-	$(UV) run --group platforms pytest -n 2 --dist loadfile tests/platforms
+	$(UV) run --group platforms pytest tests/platforms/test_cluster.py
+	$(UV) run --group platforms pytest $(PARALLEL) tests/platforms --ignore tests/platforms/test_cluster.py
 
 # Needs the Debian packages that .ci/run lists.
 test-sites: $(UV)

@@ -74,6 +74,12 @@ def authority(tmp_path):
     return made
 
 
+@pytest.fixture
+def in_step(monkeypatch):
+    """Each answer is parsed before the next request, as it is at a polite pause, so that counts are exact."""
+    monkeypatch.setattr("lakecrawl.fetcher.engine.MAX_UNPARSED", 1)
+
+
 @pytest.fixture(params=["requests", "curl"])
 def fetch(request):
     """One slice without Spark. Every test that takes this is a contract for both clients."""

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import Mock
@@ -15,6 +16,7 @@ import pytest
 
 from lakecrawl import CrawlError
 from lakecrawl.errors import StepFailed
+from lakecrawl.phases.signals import Signals
 from lakecrawl.scoring import Opic
 from lakecrawl.store import local
 from lakecrawl.store.local import LocalTables
@@ -225,3 +227,17 @@ def test_after_kill_9_the_crawl_goes_on_at_once(serve, new_crawl):
     process.wait()
     assert crawl.run().statuses == {"fetched": 101}
     assert len(rows(crawl, "content")) == 101
+
+
+def test_a_second_attempt_at_a_fetch_list_waits_for_the_first(tmp_path):
+    signals = Signals(tmp_path)
+
+    def attempt():
+        with signals.locking(0) as was_tried:
+            return was_tried
+
+    with ThreadPoolExecutor() as pool:
+        with signals.locking(0) as first, signals.locking(1) as other:
+            second = pool.submit(attempt)
+            assert (first, other, wait([second], 0.2).done) == (False, False, set())
+        assert second.result(5)

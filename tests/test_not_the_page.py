@@ -132,13 +132,13 @@ def test_what_a_status_and_its_body_amount_to(fetch, serve, reply, outcome, reas
 
 
 @pytest.mark.parametrize("landing", [redirect("/login?next=/x", 302), Reply(status=401), Reply(FORM)])
-def test_a_lost_session_stops_its_host(fetch, serve, monkeypatch, landing):
+def test_a_lost_session_stops_its_host(fetch, serve, monkeypatch, in_step, landing):
     monkeypatch.setenv("COOKIE", "id=1")
     site = serve({"/robots.txt": robots(""), "/": page(*map(str, range(40))), "/0": page(), "*": landing})
-    fetched = fetch(site.url(), settings={"hosts": {site.host: {"cookies_env": "COOKIE", "delay_s": 0.02}}})
+    fetched = fetch(site.url(), settings={"hosts": {site.host: {"cookies_env": "COOKIE"}}})
     assert fetched.pages() == {site.url(), site.url("/0")}
     assert {fetched[site.url(f"/{number}")].reason for number in range(1, 40)} == {"session_lost"}
-    assert len(site.paths()) < 10
+    assert len(site.paths()) == 5
 
 
 def test_a_listed_link_that_acts_is_not_asked_for_with_credentials(fetch, serve, monkeypatch):

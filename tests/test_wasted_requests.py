@@ -25,10 +25,10 @@ def lost(hit):
 
 
 @pytest.mark.parametrize("count", [5, 20])
-def test_a_soft_404_with_relative_links_ends_soon(fetch, serve, count):
+def test_a_soft_404_with_relative_links_ends_soon(fetch, serve, in_step, count):
     folders = [f"f{chr(97 + number)}/" for number in range(count)]
     site = serve({"/robots.txt": robots(""), "/": page(*folders), "*": lambda hit: page(*folders, text=hit.path + "?")})
-    fetched = fetch(site.url(), settings={"fetch.delay_s": 0.005})
+    fetched = fetch(site.url())
     assert len(site.paths()) < 100
     assert "soft_404" in {attempt.reason for attempt in fetched}
 
@@ -46,10 +46,10 @@ def test_no_soft_404_is_a_page_but_a_page_that_stands_in_for_them_is(serve, new_
 
 
 @pytest.mark.parametrize("refusal", [Reply(status=403, headers={"cf-mitigated": "challenge"}), challenge])
-def test_a_site_that_challenges_every_request_is_left(fetch, serve, refusal):
+def test_a_site_that_challenges_every_request_is_left(fetch, serve, in_step, refusal):
     site = serve({"/robots.txt": robots(""), "/": page(*MANY), "*": refusal})
-    fetched = fetch(site.url(), settings={"fetch.delay_s": 0.005})
-    assert len(site.paths()) < 48
+    fetched = fetch(site.url())
+    assert len(site.paths()) == 25
     assert (fetched[site.url(MANY[-1])].outcome, fetched[site.url(MANY[-1])].reason) == ("deferred", "bot_challenge")
 
 
@@ -136,15 +136,14 @@ def test_tracking_parameters_are_taken_off(query):
     assert normalise(f"http://a.example/p?id=1&{query}&ref=x") == "http://a.example/p?id=1&ref=x"
 
 
-def test_a_trap_verdict_is_sampled_again_and_expires(fetch, serve):
+def test_a_trap_verdict_is_sampled_again_and_expires(fetch, serve, in_step):
     items, hosts = [f"/item/{uuid.uuid4()}" for _ in range(40)], {}
     site = serve({"/robots.txt": robots(""), "/": page(*items), "*": page(text="Out of stock")})
 
     def fetched(**options):
-        return len(fetch(site.url(), hosts=hosts, settings={"fetch.delay_s": 0.01}, **options).pages()) - 1
+        return len(fetch(site.url(), hosts=hosts, **options).pages()) - 1
 
-    assert 5 < fetched() < 15
-    assert 0 < fetched() < 5
+    assert (fetched(), fetched()) == (7, 2)
     trapped = dict(hosts)
     site.routes["*"] = lambda hit: page(text=hit.path)
     for ahead_s in (8 * 86_400, math.inf):

@@ -49,7 +49,7 @@ def test_a_crawl_survives_the_loss_of_an_executor(serve, tmp_path):
     for table in ("crawl_fetch", "content", "parse_text"):
         assert set(Counter(row["url"] for row in rows(tmp_path / "crawl", table)).values()) == {1}
     assert sum(len(site.paths()) for site in sites) > 96, "the kill came too late to matter"
-    assert min(pause for site in sites for pause in pauses(site)) >= 1
+    assert [[(hit.path, hit.port, hit.started) for hit in site.hits] for site in sites if min(pauses(site)) < 1] == []
     lists = Counter(row["fetch_list"] for row in rows(tmp_path / "crawl", "crawl_generate") if row["depth"] == 0)
     assert lists == dict.fromkeys(range(4), 2)
 

@@ -90,19 +90,25 @@ def share(total: int, sizes: dict[int, int]) -> dict[int, int]:
 
 
 def fetch_list(job: Slice, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch] | Report]:
-    started, settings = time.time(), job.plan.policy.settings
-    scope_before = job.plan.policy.scope.moves
+    started, context = time.time(), TaskContext.get()
     number, frontier, waiting = _read_list(job, batches)
     if number is None:
         return
-    context = TaskContext.get()
-    if job.resumed or (context and context.attemptNumber()):
-        _pause_for_retry(job, frontier, waiting, started)
+    with job.signals.locking(number) as was_tried:
+        if was_tried or job.resumed or (context and context.attemptNumber()):
+            _pause_for_retry(job, frontier, waiting, time.time())
+        yield from _fetch(job, number, frontier, waiting, started)
+
+
+def _fetch(
+    job: Slice, number: int, frontier: Frontier, waiting: list[Item], started: float
+) -> Iterator[tuple[str, pa.RecordBatch] | Report]:
+    settings, scope_before = job.plan.policy.settings, job.plan.policy.scope.moves
     waits = WaitLog(job.waits, settings.fetch.delay_s)
     restored = waits.restore(frontier, started)
     for item in waiting:
         frontier.add(item)
-    del waiting
+    waiting.clear()
     engine, recorder = Engine(job.plan, frontier, job.signals.stop_requested), Recorder()
     for result in engine.run():
         if result is None:

@@ -1,7 +1,9 @@
 """Live progress and a request to stop, passed through small files where the driver and tasks share a disk."""
 
+import fcntl
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,20 @@ class Signals:
     def stop_requested(self) -> bool:
         # A task whose driver was killed finds the folder swept by the next writer.
         return bool(self.folder and ((self.folder / "stop").exists() or not self.folder.exists()))
+
+    @contextmanager
+    def locking(self, task: int) -> Iterator[bool]:
+        """Be the only attempt at a fetch list, and yield whether there was another before.
+
+        After losing an executor, Spark may start a whole stage again while some of its tasks still run.
+        """
+        if not (self.folder and self.folder.exists()):
+            yield False
+            return
+        with open(self.folder / f"{task}.lock", "ab", buffering=0) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            lock.write(b".")
+            yield lock.tell() > 1
 
     def post(self, task: int, progress: dict[str, Any]) -> None:
         if self.folder:
